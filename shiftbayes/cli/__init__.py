@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Commands import their libraries late, to keep `--help` quick."""

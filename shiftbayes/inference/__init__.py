@@ -1,0 +1,1 @@
+"""Priors, posterior sampling and maximum likelihood for any `Model`."""

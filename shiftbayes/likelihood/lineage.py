@@ -1,0 +1,49 @@
+"""What becomes of one lineage. Ages run back from the present."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from shiftbayes.likelihood.elementary import fast_log
+from shiftbayes.likelihood.rates import Growth, RateLaw
+
+
+class Regime(NamedTuple):
+    """Rates, and the chance that a living species under them is in the tree."""
+
+    rates: RateLaw
+    sampling: Array
+
+
+def log_spread(growth: Growth, chance: ArrayLike) -> Array:
+    """log(1 + chance B): given any, the mean number of descendants kept, each with `chance`."""
+    return fast_log(growth.scale + chance * growth.births) - growth.log_scale
+
+
+def log_survival(regime: Regime, age: ArrayLike) -> Array:
+    """log W, the chance that a lineage alive at `age` has a sampled descendant.
+
+    W = rho exp(R) / (1 + rho B), with R and B from the present to `age` and the sampling
+    fraction rho. At rho = 1 this is p of Laudanno et al. (2021), eq. 6.
+    """
+    growth = regime.rates.growth(0.0, age)
+    return jnp.log(regime.sampling) + growth.log_growth - log_spread(growth, regime.sampling)
+
+
+def log_one_descendant(regime: Regime, age: ArrayLike) -> Array:
+    """log g, the chance that a lineage alive at `age` has exactly one sampled descendant.
+
+    g = rho exp(R) / (1 + rho B)^2. At rho = 1 this is p (1 - u) of eqs. 6 and 7.
+    """
+    growth = regime.rates.growth(0.0, age)
+    return jnp.log(regime.sampling) + growth.log_growth - 2 * log_spread(growth, regime.sampling)
+
+
+def births_per_survivor(growth: Growth, survival: Array) -> Array:
+    """beta = B / (1 + W B), for a span that ends where a lineage has the chance W to survive.
+
+    It stays moderate where B overflows or W underflows.
+    """
+    return growth.births / (growth.scale + survival * growth.births)

@@ -1,0 +1,30 @@
+"""64-bit arithmetic, without changing the settings of the host program."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+import jax
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run `function` with JAX in 64-bit mode. Threads that it starts need this again."""
+
+    @wraps(function)
+    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def require_float64() -> None:
+    """Refuse to trace in 32-bit mode, where a log-likelihood keeps too few digits."""
+    if jax.dtypes.canonicalize_dtype(float).itemsize < 8:
+        raise RuntimeError(
+            "The likelihood needs 64-bit floats. Call numpyro.enable_x64() or "
+            "jax.config.update('jax_enable_x64', True) first."
+        )

@@ -1,0 +1,42 @@
+"""The corrected likelihood of a tree with one observed shift."""
+
+from jax import Array
+
+from shiftbayes.likelihood.conditioning import log_condition_probability
+from shiftbayes.likelihood.lineage import Regime, log_one_descendant
+from shiftbayes.likelihood.lineage_choice import log_choice_probability
+from shiftbayes.likelihood.nee import Origin, WeightedAges, log_splits, nee_log_likelihood
+
+
+def single_shift_log_likelihood(
+    main: Regime,
+    shifted: Regime,
+    origin: Origin,
+    age: Array,
+    *,
+    main_splits: WeightedAges,
+    shifted_splits: WeightedAges,
+    births: WeightedAges,
+    condition: str,
+) -> Array:
+    """Eq. 14 of Laudanno et al. (2021), for a shift at age s on one branch of the tree.
+
+        L = g_M(T)^n prod_M lambda_M g_M(a_i) * g_S(s) / g_M(s) * prod_S lambda_S g_S(a_i) * c / Pc
+
+    The products run over each regime's splits after the origin. All but c / Pc is the D-E
+    likelihood; c is `log_choice_probability` of `births`, and Pc is `log_condition_probability`,
+    or 1 for `condition="none"`. Unlike eq. 14 as printed, there is a factor lambda for every split.
+    There is no factorial, no power of two and no factor k_s.
+    """
+    log_likelihood = (
+        nee_log_likelihood(main, origin, main_splits, condition="none")
+        + log_one_descendant(shifted, age)
+        - log_one_descendant(main, age)
+        + log_splits(shifted, shifted_splits)
+        + log_choice_probability(main, age, births)
+    )
+    if condition == "none":
+        return log_likelihood
+    return log_likelihood - log_condition_probability(
+        main, shifted, origin, age, condition=condition
+    )

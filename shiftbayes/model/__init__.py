@@ -1,0 +1,1 @@
+"""A tree and a question about it, turned into the arrays that the likelihood takes."""

@@ -1,0 +1,1 @@
+"""Dated trees as arrays: reading, checking, clades and writing."""

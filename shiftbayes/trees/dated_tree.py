@@ -1,0 +1,76 @@
+"""A dated tree as arrays."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DatedTree:
+    """A rooted tree whose tips are all at the present.
+
+    Nodes are numbered in preorder, so the root is node 0, a parent precedes its children, and
+    every clade is a run of consecutive nodes. A node may have more than two children.
+
+    Attributes:
+        parents: Each node's parent; -1 for the root.
+        ages: Each node's age before the present, in the tree's own unit; 0 for tips.
+        labels: The tips' labels, exactly as written, in the order of `tip_nodes`.
+        adjustments: What reading changed or left out, a sentence each.
+        file_sha256: The hash of the file that the tree came from, if any.
+    """
+
+    parents: NDArray[np.intp]
+    ages: NDArray[np.float64]
+    labels: tuple[str, ...]
+    adjustments: tuple[str, ...] = ()
+    file_sha256: str | None = None
+
+    def __post_init__(self) -> None:
+        self.parents.setflags(write=False)
+        self.ages.setflags(write=False)
+
+    def __repr__(self) -> str:
+        return f"DatedTree({self.tips} tips, crown age {self.crown_age:g})"
+
+    @property
+    def tips(self) -> int:
+        """The number of tips."""
+        return len(self.labels)
+
+    @property
+    def crown_age(self) -> float:
+        return float(self.ages[0])
+
+    @cached_property
+    def child_counts(self) -> NDArray[np.intp]:
+        return np.bincount(self.parents[1:], minlength=len(self.parents))
+
+    @cached_property
+    def tip_nodes(self) -> NDArray[np.intp]:
+        return np.flatnonzero(self.child_counts == 0)
+
+    def clade_nodes(self, node: int) -> slice:
+        """`node` and all its descendants."""
+        outside = np.flatnonzero(self.parents[node + 1 :] < node)
+        return slice(node, node + 1 + int(outside[0]) if len(outside) else len(self.parents))
+
+    def clade_labels(self, node: int) -> tuple[str, ...]:
+        """The tips that descend from `node`. The first and the last span the clade."""
+        nodes = self.clade_nodes(node)
+        first, stop = np.searchsorted(self.tip_nodes, [nodes.start, nodes.stop])
+        return self.labels[first:stop]
+
+    def split_ages(self, nodes: slice | NDArray[np.intp] = slice(None)) -> NDArray[np.float64]:
+        """Ages of the splits at `nodes`, oldest first. A node with n children is n - 1 splits."""
+        splits = np.maximum(self.child_counts[nodes] - 1, 0)
+        return np.sort(np.repeat(self.ages[nodes], splits))[::-1]
+
+    @cached_property
+    def sha256(self) -> str:
+        """A hash of the shape, ages and labels, which also a tree without a file has."""
+        arrays = self.parents.astype("<i8").tobytes() + self.ages.astype("<f8").tobytes()
+        return hashlib.sha256(arrays + "\0".join(self.labels).encode()).hexdigest()
