@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,8 +70,14 @@ class DatedTree:
         splits = np.maximum(self.child_counts[nodes] - 1, 0)
         return np.sort(np.repeat(self.ages[nodes], splits))[::-1]
 
-    @cached_property
-    def sha256(self) -> str:
-        """A hash of the shape, ages and labels, which also a tree without a file has."""
+    @property
+    def description(self) -> dict[str, Any]:
+        """Plain values for the record of a run. A tree without a file is hashed by its arrays."""
         arrays = self.parents.astype("<i8").tobytes() + self.ages.astype("<f8").tobytes()
-        return hashlib.sha256(arrays + "\0".join(self.labels).encode()).hexdigest()
+        content = arrays + "\0".join(self.labels).encode()
+        return {
+            "tips": self.tips,
+            "crown_age": self.crown_age,
+            "sha256": self.file_sha256 or hashlib.sha256(content).hexdigest(),
+            "adjustments": list(self.adjustments),
+        }

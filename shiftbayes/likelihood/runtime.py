@@ -1,8 +1,8 @@
-"""64-bit arithmetic, without changing the settings of the host program."""
+"""How likelihoods are run: compiled and in 64 bits, without changing the host's JAX settings."""
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 
@@ -19,6 +19,13 @@ def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
             return function(*args, **kwargs)
 
     return wrapped
+
+
+def compiled(function: Callable[..., Any], *static_argnames: str) -> Callable[..., Any]:
+    """`jax.jit` for a whole program, run in 64-bit mode. It cannot be nested in another `jit`."""
+    # XLA leaves AVX-512 unused unless asked, and the likelihood takes half the time with it.
+    options = {"xla_cpu_prefer_vector_width": 512}
+    return in_float64(jax.jit(function, static_argnames=static_argnames, compiler_options=options))
 
 
 def require_float64() -> None:

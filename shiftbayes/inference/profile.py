@@ -1,0 +1,119 @@
+"""Profile-likelihood intervals."""
+
+import math
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from shiftbayes.errors import FitError
+from shiftbayes.inference.surface import Box, Peak, Surface
+
+FAR = 1e4  # a rate this many times its estimate and its typical size counts as infinite
+FLAT = 1e-3  # a smaller fall in log-likelihood from the maximum to there counts as none
+MAX_STEPS = 100
+
+
+class Interval(NamedTuple):
+    lower: float
+    upper: float
+    identified: bool
+
+
+def profile_interval(surface: Surface, peaks: list[Peak], index: int, level: float) -> Interval:
+    """The range of parameter `index` over which the others can keep the likelihood high.
+
+    High means within half the chi-squared quantile of the maximum. `peaks` has the highest point
+    of each box. The parameter is not identified if the likelihood is as high at infinity.
+    """
+    top = max(peak.value for peak in peaks)
+    cutoff = top - NormalDist().inv_cdf((1 + level) / 2) ** 2 / 2
+    high = [peak for peak in peaks if peak.value > cutoff]
+    ends, identified = [], True
+    for side in (-1, 1):
+        high.sort(key=lambda peak: -side * peak.point[index])
+        end = high[0].point[index]
+        for peak in high:
+            wall = (peak.box.lower if side < 0 else peak.box.upper)[index]
+            if side * wall <= side * end:
+                continue
+            # Another box matters only if it is still high at the end found so far.
+            inside = peak if peak is high[0] else _hold(surface, peak, peak.box, index, end)
+            if inside.value > cutoff:
+                end, value = _walk(surface, inside, peak.box, index, side, top, cutoff)
+                identified &= not (math.isinf(end) and value > top - FLAT)
+        ends.append(float(end))
+    return Interval(ends[0], ends[1], identified)
+
+
+def _walk(
+    surface: Surface, inside: Peak, box: Box, index: int, side: int, top: float, cutoff: float
+) -> tuple[float, float]:
+    """Move outwards until the profile crosses `cutoff` or meets a wall: the place and the value."""
+    size = inside.point[index] + surface.typical[index]
+    wall = (box.lower if side < 0 else box.upper)[index]
+    limit = FAR * size if math.isinf(wall) else wall
+    latest, outside = inside, None
+    for _ in range(MAX_STEPS):
+        here = inside.point[index]
+        if here == limit:
+            return wall, inside.value
+        target = latest.point[index] + _predicted_move(latest, index, side, top, cutoff)
+        if outside is None:
+            longest = 3 * (here + surface.typical[index])
+            move = side * (target - here)
+            move = min(move if move > 0 else math.inf, longest)
+            target = here + side * move if move < side * (limit - here) else limit
+        elif not side * here < side * target < side * outside:
+            target = (here + outside) / 2
+        latest = _hold(surface, inside, box, index, target)
+        if abs(latest.value - cutoff) < 1e-7 or target in (here, outside):
+            return target, latest.value
+        if latest.value > cutoff:
+            inside = latest
+        else:
+            outside = target
+    raise FitError(f"The interval of {surface.parameters[index].name} could not be found.")
+
+
+def _predicted_move(peak: Peak, index: int, side: int, top: float, cutoff: float) -> float:
+    """How far the parameter is from the cutoff; NaN if the profile gives no hint."""
+    fall, slope = top - peak.value, peak.gradient[index]
+    if fall > 1e-6:
+        # Newton's method on the root of the fall, which is nearly linear in the parameter.
+        if side * slope >= 0 or math.isinf(fall):
+            return math.nan
+        return 2 * (fall - math.sqrt(fall * (top - cutoff))) / slope
+    curvature = max(-peak.hessian[index] @ _ridge(peak, index), 0.0)
+    steepness = abs(slope) + math.sqrt(slope**2 + 2 * curvature * (top - cutoff))
+    return side * 2 * (top - cutoff) / steepness if steepness else math.nan
+
+
+def _ridge(peak: Peak, index: int) -> np.ndarray:
+    """How all parameters move when parameter `index` moves by one and the others stay optimal."""
+    others = (peak.box.lower < peak.point) & (peak.point < peak.box.upper)
+    others[index] = False
+    direction = np.zeros(len(others))
+    direction[index] = 1.0
+    # Scaled by the point, so that rates and ages are comparable whatever the unit of time.
+    size = peak.point[others]
+    curvature = peak.hessian[others][:, others] * np.outer(size, size)
+    direction[others] = -size * np.linalg.lstsq(curvature, peak.hessian[others, index] * size)[0]
+    return direction
+
+
+def _hold(surface: Surface, near: Peak, box: Box, index: int, value: float) -> Peak:
+    """The highest point of `box` at which parameter `index` has `value`."""
+    held = Box(box.lower.copy(), box.upper.copy())
+    held.lower[index] = held.upper[index] = value
+    along_ridge = near.point + (value - near.point[index]) * _ridge(near, index)
+    for start in (np.maximum(along_ridge, near.point / 2), near.point, surface.typical):
+        peak = surface.climb(start, held)
+        if peak.converged:
+            return peak
+    if peak.value == -math.inf:
+        return peak
+    raise FitError(
+        f"The likelihood could not be maximised at {surface.parameters[index].name} = {value:g}, "
+        "so its interval is unknown. Fix or tie a rate, or sample the posterior."
+    )

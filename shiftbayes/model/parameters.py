@@ -1,0 +1,122 @@
+"""A model's parameters: their ranges and sizes, and which are fixed or tied."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from shiftbayes.errors import InputError, finite_number, listing, nearest_names
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What inference needs to know of a parameter.
+
+    Attributes:
+        name: Such as "lambda_M".
+        kind: "speciation", "extinction" or "age".
+        typical: A rough value from the tree, in its unit of time. It sets starting points and
+            step sizes, never a result.
+        splits: How many splits inform it.
+        lower, upper: Its range, ends included.
+        jumps: Values inside the range, ascending, at which the likelihood is discontinuous. At a
+            jump it takes the value from above.
+    """
+
+    name: str
+    kind: str
+    typical: float
+    splits: int = 0
+    lower: float = 0.0
+    upper: float = math.inf
+    jumps: tuple[float, ...] = ()
+
+    def check(self, value: Any) -> float:
+        number = finite_number(value, self.name)
+        if not self.lower <= number <= self.upper:
+            allowed = "must not be negative"
+            if self.kind == "age":
+                allowed = f"must lie on its branch, from {self.lower:.8g} to {self.upper:.8g}"
+            raise InputError(f"{self.name} {allowed}, but is {number:.8g}.")
+        return number
+
+
+def check_name(name: str, known: Sequence[str]) -> str:
+    if name not in known:
+        nearest = nearest_names(str(name), known)
+        hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        raise InputError(
+            f"The model has no parameter {name!r}. {hint}It has {listing(known, len(known))}."
+        )
+    return name
+
+
+class Parameters:
+    """All of a model's parameters, each of them free, fixed, or tied to a free one.
+
+    Attributes:
+        names: All the names.
+        free: The parameters that are estimated.
+        fixed: The value of each fixed parameter, and of each that is tied to a fixed one.
+        tied: The free parameter that each other one equals.
+    """
+
+    def __init__(
+        self, every: Sequence[Parameter], fixed: Mapping[str, float], tied: Mapping[str, str]
+    ) -> None:
+        self._by_name = {parameter.name: parameter for parameter in every}
+        self.names = tuple(self._by_name)
+        self.fixed = {name: self[name].check(value) for name, value in fixed.items()}
+        self.tied: dict[str, str] = {}
+        for name in tied:
+            if name in fixed:
+                raise InputError(f"{name} is both fixed and tied. Choose one.")
+            leader = self._follow(name, tied)
+            if leader in self.fixed:
+                self.fixed[name] = self.fixed[leader]
+            else:
+                self.tied[name] = leader
+        self.free = tuple(
+            self._pooled(parameter)
+            for parameter in every
+            if parameter.name not in self.fixed and parameter.name not in self.tied
+        )
+
+    def __getitem__(self, name: str) -> Parameter:
+        return self._by_name[check_name(name, self.names)]
+
+    @property
+    def free_names(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.free)
+
+    def complete(self, free: Mapping[str, Any]) -> dict[str, Any]:
+        """Values for all the parameters, from those of the free ones."""
+        values = {**free, **self.fixed}
+        return {name: values[self.tied.get(name, name)] for name in self.names}
+
+    def free_values(self, params: Mapping[str, Any]) -> list[Any]:
+        """The free parameters' values in order. Unknown and missing names are errors."""
+        for name in params:
+            check_name(name, self.names)
+        if missing := [name for name in self.free_names if name not in params]:
+            raise InputError(f"No value was given for {listing(missing)}.")
+        return [params[name] for name in self.free_names]
+
+    def _follow(self, name: str, tied: Mapping[str, str]) -> str:
+        chain = [name]
+        while chain[-1] in tied:
+            follower, leader = self[chain[-1]], self[tied[chain[-1]]]
+            if "age" in (follower.kind, leader.kind):
+                raise InputError(f"{follower.name} cannot be tied to {leader.name}: tie rates only.")
+            if leader.name in chain:
+                raise InputError(
+                    f"The ties run in a circle: {' = '.join([*chain, leader.name])}. Remove one."
+                )
+            chain.append(leader.name)
+        return chain[-1]
+
+    def _pooled(self, leader: Parameter) -> Parameter:
+        """A parameter that others are tied to is informed by their splits too."""
+        group = [leader, *(self[name] for name, to in self.tied.items() if to == leader.name)]
+        best_known = max(group, key=lambda parameter: parameter.splits)
+        return replace(leader, typical=best_known.typical, splits=best_known.splits)
