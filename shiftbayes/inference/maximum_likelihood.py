@@ -130,11 +130,6 @@ def _highest_points(surface: Surface, starts: Floats) -> list[Peak]:
         climbs = [surface.climb(point, box) for point in points]
         highest = max(peak.value for peak in climbs)
         summits = [peak for peak in climbs if peak.converged and peak.value > highest - 1e-6]
-        if highest == -math.inf:
-            raise FitError(
-                "The likelihood is zero at every start: the fixed rates cannot give this tree. "
-                "A regime with splits needs a positive speciation rate."
-            )
         if not summits:
             raise FitError(
                 "No maximum was found: the likelihood was still rising when the search ended. "

@@ -8,12 +8,12 @@ from shiftbayes.likelihood.lineage import Regime, births_per_survivor, log_sprea
 from shiftbayes.likelihood.nee import Origin
 
 
-def log_condition_probability(
+def log_relative_condition(
     main: Regime, shifted: Regime, origin: Origin, age: Array, *, condition: str
 ) -> Array:
-    """log Pc for a shift at `age`: eqs. 15-17 of Laudanno et al. (2021), summed in closed form.
+    """log(Pc / V) for a shift at `age`: eqs. 15-17 of Laudanno et al. (2021) in closed form.
 
-        crown (Pc0) = w P1 + (1 - w) P2        subclade (Pc1) = w P1        all (Pc2) = w P2
+        none = 1     crown (Pc0) = w P1 + (1 - w) P2     subclade (Pc1) = w P1     all (Pc2) = w P2
 
     Here w and W = 1 - q are the chances that a lineage at `age` leaves a sampled tip under the
     shifted and the main rates. P1 is the chance that the shift takes place and that the crown
@@ -23,30 +23,35 @@ def log_condition_probability(
         P1 = p^2 W (1 + q beta chi)            P2 = p^2 W x (2 - chi + q beta)
         chi = 4 sum_{n>=3} x^(n-3) / (n (n-1) (n-2))
 
-    From a stem there is no other lineage: P1 = p and P2 = p x. Every term is positive, so nothing
-    cancels when survival is rare. docs/model.md has the derivation.
+    From a stem there is no other lineage: P1 = p and P2 = p x. docs/model.md has the derivation.
+
+    The likelihood and Pc share the factor V = W(T)^n w / W, for n lineages at the origin's age T.
+    It can be vanishingly small, so it is cancelled by hand, using W(T) = p W (1 + B) / (1 + W B).
     """
     log_main, log_shifted = log_survival(main, age), log_survival(shifted, age)
+    if condition == "none":
+        return log_main - log_shifted - origin.lineages * log_survival(main, origin.age)
+
     survival = jnp.exp(log_main)
     before = main.rates.growth(age, origin.age)
     beta = births_per_survivor(before, survival)
-    chi = _chi(survival * beta, log_spread(before, survival))
+    log_survivors = log_spread(before, survival)
+    chi = _chi(survival * beta, log_survivors)
 
+    # w P1 / V = common * first, and w P2 / V = common * W * second.
+    log_common = origin.lineages * (log_survivors - log_spread(before, 1.0))
     crown = origin.lineages == 2
-    log_p = before.log_growth - log_spread(before, 1.0)
-    log_common = origin.lineages * log_p + jnp.where(crown, log_main, 0.0)
-    # P1 = common * first, and P2 = common * W * second.
     first = jnp.where(crown, 1 + (1 - survival) * beta * chi, 1.0)
     second = beta * jnp.where(crown, 2 - chi + (1 - survival) * beta, 1.0)
 
     if condition == "subclade":
-        return log_common + log_shifted + jnp.log(first)
+        return log_common + jnp.log(first)
     if condition == "all":
-        return log_common + log_shifted + log_main + jnp.log(second)
-    larger = lax.stop_gradient(jnp.maximum(log_main, log_shifted))
-    shift_seen = jnp.exp(log_shifted - larger) * first
-    shift_lost = (1 - jnp.exp(log_shifted)) * jnp.exp(log_main - larger) * second
-    return log_common + larger + jnp.log(shift_seen + shift_lost)
+        return log_common + log_main + jnp.log(second)
+    log_ratio = log_main - log_shifted
+    excess = lax.stop_gradient(jnp.maximum(log_ratio, 0.0))
+    shift_lost = (1 - jnp.exp(log_shifted)) * jnp.exp(log_ratio - excess) * second
+    return log_common + excess + jnp.log(jnp.exp(-excess) * first + shift_lost)
 
 
 def _chi(x: Array, minus_log_rest: Array) -> Array:

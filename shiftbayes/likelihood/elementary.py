@@ -21,7 +21,7 @@ def power_series(x: Array, coefficients: Sequence[float]) -> Array:
 
 @jax.custom_jvp
 def fast_log(x: Array) -> Array:
-    """The logarithm of positive, finite, normal float64 numbers, to two units in the last place.
+    """The logarithm of positive, normal float64 numbers, to two units in the last place.
 
     XLA's CPU backend takes float64 logarithms one at a time, and they are most of the
     likelihood's work. This is plain arithmetic, which it vectorises: with x = 2^e m and m near 1,
@@ -32,7 +32,8 @@ def fast_log(x: Array) -> Array:
     mantissa = lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
     ratio = (mantissa - 1) / (mantissa + 1)
     artanh = ratio * power_series(ratio * ratio, [1 / (2 * n + 1) for n in range(10)])
-    return exponent.astype(jnp.int32).astype(jnp.float64) * math.log(2) + 2 * artanh
+    # x - x keeps an overflow or a NaN from passing for a number.
+    return exponent.astype(jnp.int32).astype(jnp.float64) * math.log(2) + 2 * artanh + (x - x)
 
 
 @fast_log.defjvp

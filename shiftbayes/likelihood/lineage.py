@@ -28,17 +28,17 @@ def log_survival(regime: Regime, age: ArrayLike) -> Array:
     W = rho exp(R) / (1 + rho B), with R and B from the present to `age` and the sampling
     fraction rho. At rho = 1 this is p of Laudanno et al. (2021), eq. 6.
     """
-    growth = regime.rates.growth(0.0, age)
-    return jnp.log(regime.sampling) + growth.log_growth - log_spread(growth, regime.sampling)
+    log_growth = regime.rates.growth(0.0, age).log_growth
+    return jnp.log(regime.sampling) + log_growth + log_alone(regime, age)
 
 
-def log_one_descendant(regime: Regime, age: ArrayLike) -> Array:
-    """log g, the chance that a lineage alive at `age` has exactly one sampled descendant.
+def log_alone(regime: Regime, age: ArrayLike) -> Array:
+    """log(g / W), the chance that a lineage with sampled descendants has just one.
 
-    g = rho exp(R) / (1 + rho B)^2. At rho = 1 this is p (1 - u) of eqs. 6 and 7.
+    g / W = 1 / (1 + rho B), where g is the chance of exactly one sampled descendant. At rho = 1
+    this is 1 - u of eq. 7.
     """
-    growth = regime.rates.growth(0.0, age)
-    return jnp.log(regime.sampling) + growth.log_growth - 2 * log_spread(growth, regime.sampling)
+    return -log_spread(regime.rates.growth(0.0, age), regime.sampling)
 
 
 def births_per_survivor(growth: Growth, survival: Array) -> Array:

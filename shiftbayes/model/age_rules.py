@@ -64,7 +64,9 @@ def birth_table(births: Floats, youngest: float, oldest: float, branch_top: floa
     for row in range(blocks):
         floors[row] = older[older_weights > 0].min()
         pole = floors[row] - 0.03 * births[0]
-        rule = _gauss_rule(older[older_weights > 0], older_weights[older_weights > 0], BIRTH_NODES, pole)
+        rule = _gauss_rule(
+            older[older_weights > 0], older_weights[older_weights > 0], BIRTH_NODES, pole
+        )
         recent = on_branch[row * block : (row + 1) * block]
         filled = BIRTH_NODES + len(recent)
         ages[row, :filled] = np.concatenate([rule[0], recent])

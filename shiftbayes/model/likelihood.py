@@ -12,7 +12,7 @@ from shiftbayes.likelihood.nee import Origin, WeightedAges, nee_log_likelihood
 from shiftbayes.likelihood.rates import ConstantRates
 from shiftbayes.likelihood.runtime import require_float64
 from shiftbayes.likelihood.single_shift import single_shift_log_likelihood
-from shiftbayes.model.age_rules import BirthTable
+from shiftbayes.model.age_rules import BirthTable, Floats
 
 
 class ShiftArrays(NamedTuple):
@@ -36,7 +36,7 @@ class Likelihood:
     sampling: Array
     main_splits: WeightedAges
     shift: ShiftArrays | None
-    constants: Array
+    constants: Floats
     sources: tuple[int, ...] = field(metadata={"static": True})
     condition: str = field(metadata={"static": True})
 

@@ -96,15 +96,16 @@ class Model:
 
         places = [*self.parameters.free_names, *self.parameters.fixed]
         sources = [places.index(self.parameters.tied.get(n, n)) for n in self.parameters.names]
-        arrays: Any = (
+        sources += [len(places)] * len(known_ages)
+        self.likelihood = Likelihood(
             Origin(births[0], np.float64(founders)),  # type: ignore[arg-type]
-            np.float64(self.sampling),
+            np.float64(self.sampling),  # type: ignore[arg-type]
             split_rule(births[founders:]),
             shift_arrays,
             np.array([*self.parameters.fixed.values(), *known_ages], dtype=float),
+            sources=tuple(sources),
+            condition=self.condition,
         )
-        sources += [len(places)] * len(known_ages)
-        self.likelihood = Likelihood(*arrays, sources=tuple(sources), condition=self.condition)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.settings.items() if value)
@@ -127,6 +128,7 @@ class Model:
             "condition": self.condition,
             "sampling": self.sampling,
             "stem_age": self.stem_age,
+            "parameters": list(self.parameters.names),
             "fixed": dict(self.parameters.fixed),
             "tied": dict(self.parameters.tied),
         }
@@ -205,7 +207,7 @@ class Model:
         ]
 
     def _pure_birth_rate(self, splits: int, length: float) -> float:
-        # Sampling a fraction f of a pure-birth tree leaves -log(f) / (1 - f) times the length a tip.
+        # Sampling a fraction f of a pure-birth tree multiplies length per tip by -log(f) / (1 - f).
         thinning = -math.log(self.sampling) / (1 - self.sampling) if self.sampling < 1 else 1.0
         return float(max(splits, 1) * thinning / length)
 

@@ -76,6 +76,11 @@ class Parameters:
                 self.fixed[name] = self.fixed[leader]
             else:
                 self.tied[name] = leader
+        for name, value in self.fixed.items():
+            if value == 0 and self[name].kind == "speciation" and self[name].splits:
+                raise InputError(f"{name} cannot be fixed at 0, because its regime has splits.")
+            if value == 0 and self[name].kind == "age":
+                raise InputError(f"{name} cannot be fixed at 0. Give an age before the present.")
         self.free = tuple(
             self._pooled(parameter)
             for parameter in every
@@ -107,7 +112,9 @@ class Parameters:
         while chain[-1] in tied:
             follower, leader = self[chain[-1]], self[tied[chain[-1]]]
             if "age" in (follower.kind, leader.kind):
-                raise InputError(f"{follower.name} cannot be tied to {leader.name}: tie rates only.")
+                raise InputError(
+                    f"{follower.name} cannot be tied to {leader.name}: tie rates only."
+                )
             if leader.name in chain:
                 raise InputError(
                     f"The ties run in a circle: {' = '.join([*chain, leader.name])}. Remove one."

@@ -20,7 +20,7 @@ class Simulation:
     """A simulated tree and its truth.
 
     Attributes:
-        tree: The sampled survivors. Labels start with M in the main regime and S in the shifted one.
+        tree: The sampled survivors. Labels start with their regime, M or S.
         shifts: The true shift, ready for `Model`. Empty if there was none, or if it left no tip,
             which only `condition="crown"` allows.
         condition: The conditioning that was applied.

@@ -1,0 +1,3 @@
+from shiftbayes.cli.app import main
+
+main()

@@ -1,0 +1,77 @@
+"""Options that several commands take, and the small languages of their values."""
+
+import csv
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from shiftbayes.errors import InputError
+
+if TYPE_CHECKING:
+    from shiftbayes.model.shift import Shift
+
+TreeFile = Annotated[Path, Argument(metavar="TREE", help="A dated tree in Newick or NEXUS.")]
+AllowPolytomies = Annotated[
+    bool,
+    Option("--allow-polytomies", help="Take any number of unresolved splits as simultaneous."),
+]
+Out = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR", help="Folder for the results. Default: a new one, named for the command."
+    ),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the folder.")]
+Seed = Annotated[int | None, Option(metavar="N", help="Repeat a run. The seed is always recorded.")]
+Sampling = Annotated[
+    float, Option(metavar="FRACTION", help="Share of living species that are in the tree.")
+]
+Condition = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="What must leave tips. crown: both crown lineages. subclade: the shifted lineage "
+        "too. all: and both crown lineages keep unshifted tips. none: nothing. "
+        "Default: subclade with a shift, crown without.",
+    ),
+]
+StemAge = Annotated[
+    float | None, Option(metavar="AGE", help="Start from one lineage at this age, not the crown.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON and nothing else.")]
+
+
+def parse_shift(text: str) -> "Shift":
+    """TIP,TIP[@AGE]. A label with a comma or an @ in it goes in double quotes."""
+    from shiftbayes.model.shift import Shift
+
+    dated = re.fullmatch(r'(.*)@([^@"]*)', text, re.DOTALL)
+    names = " ".join((dated[1] if dated else text).splitlines())
+    tips = [tip.strip() for tip in next(csv.reader([names], skipinitialspace=True), [])]
+    if not any(tips):
+        raise InputError(f"--shift {text!r} names no tip. Write TIP,TIP or TIP,TIP@AGE.")
+    age = parse_number(dated[2], "The age after @ in --shift") if dated else None
+    return Shift([tip for tip in tips if tip], age)
+
+
+def parse_number(text: str, what: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f"{what} must be a number such as 14.3, not {text!r}.") from None
+
+
+def parse_pairs(texts: Iterable[str] | None, option: str, example: str) -> dict[str, str]:
+    """The values of a repeated NAME=VALUE option."""
+    pairs = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise InputError(f"Cannot read {option} {text!r}. Write it as {option} {example}.")
+        if name in pairs:
+            raise InputError(f"{option} names {name} twice. Give it once.")
+        pairs[name] = value
+    return pairs

@@ -1,0 +1,96 @@
+"""`shiftbayes simulate`."""
+
+import shlex
+from typing import Annotated, Any
+
+from typer import Option
+
+import shiftbayes as sb
+from shiftbayes.cli import options
+from shiftbayes.errors import whole_number
+from shiftbayes.report.folder import ResultFolder, json_text
+
+
+def _rate(flag: str, meaning: str) -> Any:
+    return Option(flag, metavar="RATE", help=meaning)
+
+
+def simulate(
+    lambda_main: Annotated[float, _rate("--lambda-M", "Speciation in the main clade.")],
+    mu_main: Annotated[float, _rate("--mu-M", "Extinction in the main clade.")],
+    lambda_shifted: Annotated[float | None, _rate("--lambda-S", "Shifted speciation.")] = None,
+    mu_shifted: Annotated[float | None, _rate("--mu-S", "Shifted extinction.")] = None,
+    crown_age: Annotated[
+        float | None, Option(metavar="AGE", help="Start from two lineages at this age.")
+    ] = None,
+    stem_age: options.StemAge = None,
+    shift_age: Annotated[
+        float | None, Option(metavar="AGE", help="When one living species, at random, shifts.")
+    ] = None,
+    condition: options.Condition = None,
+    sampling: options.Sampling = 1.0,
+    trees: Annotated[int, Option(metavar="N", help="How many trees.")] = 1,
+    max_species: Annotated[
+        int | None,
+        Option(metavar="N", help="Stop if a run passes this many species. Default: 1000000."),
+    ] = None,
+    seed: options.Seed = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Simulate trees, and write them with their true shifts."""
+    from shiftbayes.progress import progress_bar
+    from shiftbayes.seeds import resolve_seed
+
+    names = ("trees.nwk", "truth.json")
+    folder = ResultFolder(out, "shiftbayes-simulate", names, overwrite=overwrite)
+    rates = {
+        "lambda_M": lambda_main,
+        "mu_M": mu_main,
+        "lambda_S": lambda_shifted,
+        "mu_S": mu_shifted,
+    }
+    params = {name: rate for name, rate in rates.items() if rate is not None}
+    settings: dict[str, Any] = {
+        "crown_age": crown_age,
+        "stem_age": stem_age,
+        "shift_age": shift_age,
+        "condition": condition,
+        "sampling": sampling,
+        "seed": resolve_seed(seed),
+    }
+    limit: dict[str, Any] = {} if max_species is None else {"max_species": max_species}
+    newicks, records = [], []
+    with progress_bar(None) as report:
+        for replicate in range(whole_number(trees, "The number of trees", 1)):
+            report("Simulating", replicate, trees)
+            run = sb.simulate(params, **settings, **limit, replicate=replicate)
+            newicks.append(sb.to_newick(run.tree, stem_age=stem_age) + "\n")
+            shifts = [{"tips": list(shift.tips), "age": shift.age} for shift in run.shifts]
+            records.append({"tips": run.tree.tips, "shifts": shifts})
+    settings |= {"condition": run.condition, "versions": {"shiftbayes": sb.__version__}}
+    truth = json_text({"params": params, **settings, "trees": records})
+    with folder.writing() as scratch:
+        (scratch / "trees.nwk").write_text("".join(newicks), encoding="utf-8")
+        (scratch / "truth.json").write_text(truth, encoding="utf-8")
+
+    if as_json:
+        print(truth, end="")
+        return
+    print(f"Wrote trees.nwk and truth.json in {folder.path}, with seed {run.seed}.")
+    if trees == 1:
+        print(f"The tree has {run.tree.tips:,} tips. {_advice(run, settings, folder)}")
+
+
+def _advice(run: "sb.Simulation", settings: dict[str, Any], folder: ResultFolder) -> str:
+    if settings["shift_age"] is not None and not run.shifts:
+        return "The shifted lineage left none of them."
+    words = ["shiftbayes", "fit", str(folder.path / "trees.nwk"), "--condition", run.condition]
+    for shift in run.shifts:
+        words += ["--shift", f"{','.join(shift.tips)}@{shift.age}"]
+    if settings["sampling"] < 1:
+        words += ["--sampling", str(settings["sampling"])]
+    if settings["stem_age"] is not None:
+        words += ["--stem-age", str(settings["stem_age"])]
+    return f"To fit it:\n  {shlex.join(words)}"

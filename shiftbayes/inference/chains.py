@@ -1,0 +1,64 @@
+"""Several chains side by side on the available cores."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftbayes.inference.chain import CHUNK, advance, begin
+from shiftbayes.inference.target import Target
+from shiftbayes.likelihood.runtime import in_float64
+from shiftbayes.model.parameters import Parameter
+
+
+class Chains:
+    """Chains from scattered starts. Each has its own random stream, so threads change nothing."""
+
+    @in_float64
+    def __init__(
+        self,
+        target: Target,
+        parameters: Sequence[Parameter],
+        streams: Sequence[np.random.Generator],
+        *,
+        warmup: int,
+        acceptance: float,
+    ) -> None:
+        self._target = jax.device_put(target)
+        self._warmup, self._acceptance = warmup, np.float64(acceptance)
+        self._chunks: list[list[dict[str, NDArray]]] = [[] for _ in streams]
+        typical = np.array([one.typical for one in parameters if one.kind != "age"])
+        self._chains = [
+            begin(
+                self._target,
+                target.coordinates.near(typical * np.exp(rng.uniform(-1, 1, len(typical)))),
+                rng.uniform(*target.age_ranges.T),
+                rng.integers(2**32, size=2, dtype=np.uint32),
+                warmup=warmup,
+            )
+            for rng in streams
+        ]
+
+    def run_to(
+        self, draws: int, pool: Executor, report: Callable[[int, int], None]
+    ) -> dict[str, NDArray]:
+        """Continue to `draws` after warm-up: all those draws and their statistics, by chain."""
+        total = self._warmup + draws
+        while (done := CHUNK * len(self._chunks[0])) < total:
+            report(done, total)
+            list(pool.map(self._advance, range(len(self._chains))))
+        report(total, total)
+        return {
+            key: np.stack(
+                [np.concatenate([chunk[key] for chunk in chunks]) for chunks in self._chunks]
+            )[:, self._warmup : total]
+            for key in self._chunks[0][0]
+        }
+
+    def _advance(self, index: int) -> None:
+        self._chains[index], chunk = advance(
+            self._target, self._chains[index], self._acceptance, warmup=self._warmup
+        )
+        self._chunks[index].append(jax.device_get(chunk))

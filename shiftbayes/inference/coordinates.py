@@ -1,0 +1,54 @@
+"""The unbounded coordinates in which NUTS moves the rates."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.parameters import Parameter
+
+
+class Coordinates(NamedTuple):
+    """A map from the real line onto each rate's range: exponential, then linear, then exponential.
+
+    Trees pin down lambda - mu far better than either rate. That ridge is straight in the rates but
+    bent and narrowing in their logarithms, where NUTS diverges. So the map is linear from about one
+    standard deviation (`unit`) above the lower bound, over `stretch` units. A regime without splits
+    has no ridge, only its prior's long tail; its stretch is 1, which makes the map an exponential.
+    """
+
+    lower: Floats
+    width: Floats
+    unit: Floats
+    stretch: Floats
+
+    def to_rates(self, position: Array) -> tuple[Array, Array]:
+        """The rates, and the log of the map's Jacobian up to a constant."""
+        straight = jax.nn.softplus(position)
+        height = self.unit * self.stretch * jnp.expm1(straight / self.stretch)
+        squeeze = height / self.width
+        log_slope = position - straight + straight / self.stretch - squeeze
+        return -jnp.expm1(-squeeze) * self.width + self.lower, log_slope.sum()
+
+    def near(self, heights: Floats) -> Floats:
+        """A position whose rates are roughly `heights` above their lower bounds."""
+        heights = np.minimum(heights, self.width)
+        straight = self.stretch * np.log1p(heights / (self.unit * self.stretch))
+        return straight + np.log(-np.expm1(-straight))
+
+
+def coordinates_for(
+    rates: Sequence[Parameter], ranges: Sequence[tuple[float, float]]
+) -> Coordinates:
+    rows = []
+    for rate, (lower, upper) in zip(rates, ranges, strict=True):
+        # So wide a range is as good as none, and it keeps the arithmetic finite.
+        width = min(upper - lower, 1e100 * rate.typical)
+        unit = min(rate.typical / math.sqrt(1 + rate.splits), width)
+        rows.append((lower, width, unit, 1.0 + 10 * rate.splits))
+    return Coordinates(*np.array(rows, dtype=float).reshape(-1, 4).T)

@@ -1,0 +1,128 @@
+"""The posterior by NUTS, run until its diagnostics pass."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+import numpy as np
+from arviz_base import from_dict
+from xarray import DataTree
+
+from shiftbayes.errors import ConvergenceWarning, InputError, whole_number
+from shiftbayes.inference.chains import Chains
+from shiftbayes.inference.diagnostics import judge
+from shiftbayes.inference.priors import describe_prior, prior_draws, resolve_priors
+from shiftbayes.inference.record import run_record
+from shiftbayes.inference.target import target_for
+from shiftbayes.model.model import Model
+from shiftbayes.progress import progress_bar
+from shiftbayes.seeds import resolve_seed
+
+# Divergences start the run afresh with the next acceptance rate, and so with shorter steps.
+ACCEPTANCE_RATES = (0.9, 0.97, 0.995, 0.999)
+MAX_DRAWS = 32_000
+
+
+def sample(
+    model: Model,
+    *,
+    priors: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    chains: int = 4,
+    warmup: int = 500,
+    draws: int = 1000,
+    max_draws: int = MAX_DRAWS,
+    progress: bool | None = None,
+) -> DataTree:
+    """Sample the posterior of the model's free parameters.
+
+    The run has converged when every R-hat is at most 1.01, every bulk and tail effective size at
+    least 1,000, and no draw diverged. Until then the chains are doubled in length, up to
+    `max_draws`; after a divergence they are run again with shorter steps, up to three times.
+
+    Args:
+        model: What to fit.
+        priors: NumPyro distributions by parameter name, in place of `default_priors`. Each is cut
+            to its parameter's range.
+        seed: Repeats a run. By default a fresh one is drawn and recorded.
+        chains: How many chains to run, each in a thread.
+        warmup: Iterations of adaptation for each chain, which are not kept.
+        draws: Draws for each chain before the first verdict.
+        max_draws: The most draws for each chain.
+        progress: Whether to show a progress bar. By default it shows on a terminal.
+
+    Returns:
+        ArviZ data with the groups `posterior`, `sample_stats` and `prior`. Its `attrs` hold
+        `converged` (1 or 0), `verdict` (a sentence) and `record` (JSON text).
+
+    Warns:
+        ConvergenceWarning: The limits were reached before the diagnostics passed.
+    """
+    free = model.parameters.free
+    if not free:
+        raise InputError("Every parameter is fixed, so there is nothing to sample. Free one.")
+    chains = whole_number(chains, "The number of chains", 2)
+    warmup = whole_number(warmup, "The warm-up", 20)
+    max_draws = whole_number(max_draws, "The limit on draws", 10)
+    first_draws = min(whole_number(draws, "The number of draws", 10), max_draws)
+    seed = resolve_seed(seed)
+    resolved = resolve_priors(model, priors or {})
+    target = target_for(model, resolved)
+    prior_rng, *streams = np.random.default_rng(seed).spawn(1 + chains)
+
+    with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
+        # Submitted first, these compile while the sampler is traced.
+        from_prior = pool.submit(
+            lambda: {one.name: prior_draws(one, resolved[one.name], prior_rng) for one in free}
+        )
+        for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
+            run = Chains(target, free, streams, warmup=warmup, acceptance=acceptance)
+            length = first_draws
+            label = "Sampling again, with shorter steps" if attempt else "Sampling"
+            while True:
+                statistics = run.run_to(length, pool, partial(report, label))
+                values = np.moveaxis(statistics.pop("draws"), -1, 0)
+                posterior = dict(zip(target.names, values, strict=True))
+                divergences = int(statistics["diverging"].sum())
+                verdict = judge(posterior, divergences)
+                if verdict.converged or divergences or length == max_draws:
+                    break
+                length = min(2 * length, max_draws)
+            if not divergences:
+                break
+        prior = {name: one[None] for name, one in from_prior.result().items() if one is not None}
+
+    if not verdict.converged:
+        warnings.warn(verdict.text, ConvergenceWarning, stacklevel=2)
+    record = run_record(
+        model,
+        "nuts",
+        seed,
+        priors={name: describe_prior(one) for name, one in resolved.items()},
+        chains=chains,
+        warmup=warmup,
+        draws=first_draws,
+        max_draws=max_draws,
+    )
+    record["sampler"] = {"draws": length, "acceptance": acceptance, "divergences": divergences}
+    data = _to_arviz(model, posterior, prior, statistics)
+    data.attrs.update(
+        converged=int(verdict.converged), verdict=verdict.text, record=json.dumps(record)
+    )
+    return data
+
+
+def _to_arviz(
+    model: Model, posterior: dict[str, Any], prior: dict[str, Any], statistics: dict[str, Any]
+) -> DataTree:
+    def with_ties(draws: dict[str, Any]) -> dict[str, Any]:
+        leaders = {name: model.parameters.tied.get(name, name) for name in model.parameters.names}
+        return {name: draws[leader] for name, leader in leaders.items() if leader in draws}
+
+    groups = {"posterior": with_ties(posterior), "sample_stats": statistics}
+    if prior:
+        groups["prior"] = with_ties(prior)
+    return from_dict(groups, sample_dims=["chain", "draw"])

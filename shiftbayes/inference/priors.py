@@ -1,0 +1,134 @@
+"""Priors: the defaults, the checks on a user's own, and draws from them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro.distributions import constraints
+
+from shiftbayes.errors import InputError
+from shiftbayes.inference.packed_prior import PackedPrior, pack
+from shiftbayes.likelihood.runtime import compiled, in_float64
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.model import Model
+from shiftbayes.model.parameters import Parameter, check_name
+
+PRIOR_DRAWS = 4000
+MAX_BATCHES = 2000
+
+
+class Lomax(dist.Distribution):
+    """Like the exponential, with a heavier tail: P(X > x) = (1 + x / scale)^-concentration."""
+
+    arg_constraints = {"concentration": constraints.positive, "scale": constraints.positive}  # noqa: RUF012
+    support = constraints.nonnegative
+
+    def __init__(self, concentration: float, scale: float, *, validate_args: bool = False) -> None:
+        self.concentration, self.scale = concentration, scale
+        super().__init__(validate_args=validate_args)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.scale * jnp.expm1(
+            jax.random.exponential(key, sample_shape) / self.concentration
+        )
+
+    def log_prob(self, value: Array) -> Array:
+        tail = (self.concentration + 1) * jnp.log1p(value / self.scale)
+        return jnp.log(self.concentration / self.scale) - tail
+
+
+@in_float64
+def default_priors(model: Model) -> dict[str, Any]:
+    """A NumPyro distribution for each free parameter.
+
+    With m = `model.typical_rate`, which carries the tree's unit of time, every regime has
+
+        speciation ~ LogNormal(log m, 1.5)      95% between m / 19 and 19 m
+        extinction ~ Lomax(3, 4 m)              highest at zero, median 1.04 m, 95% below 6.9 m
+
+    and a shift's age is uniform on its branch.
+    """
+
+    def prior(parameter: Parameter) -> Any:
+        if parameter.kind == "speciation":
+            return dist.LogNormal(math.log(model.typical_rate), 1.5, validate_args=False)
+        if parameter.kind == "extinction":
+            return Lomax(3.0, 4 * model.typical_rate)
+        return dist.Uniform(parameter.lower, parameter.upper, validate_args=False)
+
+    return {parameter.name: prior(parameter) for parameter in model.parameters.free}
+
+
+@in_float64
+def resolve_priors(model: Model, chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults with `chosen` in their place, checked."""
+    priors = default_priors(model)
+    for name, prior in chosen.items():
+        if check_name(name, model.parameters.names) not in priors:
+            raise InputError(f"{name} is fixed or tied, so it takes no prior. Leave it out.")
+        if not isinstance(prior, dist.Distribution) or prior.support.is_discrete or prior.shape():
+            raise InputError(
+                f"The prior of {name} must be a continuous NumPyro distribution of one number, "
+                "such as numpyro.distributions.Exponential(10)."
+            )
+        priors[name] = prior
+    return priors
+
+
+@in_float64
+def prior_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
+    """Where both the parameter and its prior are defined. The prior is cut to this range."""
+    support = prior.support
+    lower = max(parameter.lower, float(getattr(support, "lower_bound", -math.inf)))
+    upper = min(parameter.upper, float(getattr(support, "upper_bound", math.inf)))
+    if not lower < upper:
+        raise _outside_range(parameter)
+    return lower, upper
+
+
+def describe_prior(prior: Any) -> str:
+    """The distribution as one would write it, such as "Exponential(rate=10)"."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, dist.Distribution):
+            return describe_prior(value)
+        return ", ".join(f"{number:.6g}" for number in np.ravel(value))
+
+    parts = [*prior.arg_constraints, "base_dist", "mixing_distribution", "component_distribution"]
+    if isinstance(prior, dist.TransformedDistribution) and prior.arg_constraints:
+        parts.remove("base_dist")  # a named family, such as LogNormal: its own arguments say all
+    arguments = [f"{part}={text(getattr(prior, part))}" for part in parts if hasattr(prior, part)]
+    return f"{type(prior).__name__}({', '.join(arguments)})"
+
+
+@compiled
+def _draw(prior: PackedPrior, entropy: Array) -> Array:
+    key = jax.random.wrap_key_data(entropy, impl="threefry2x32")
+    return prior.unpack().sample(key, (PRIOR_DRAWS,))
+
+
+def prior_draws(parameter: Parameter, prior: Any, rng: np.random.Generator) -> Floats | None:
+    """Draws from the prior, cut to the parameter's range; None if it is improper."""
+    lower, upper = prior_range(parameter, prior)
+    kept = np.empty(0)
+    for _ in range(MAX_BATCHES):
+        try:
+            batch = np.asarray(_draw(pack(prior), rng.integers(2**32, size=2, dtype=np.uint32)))
+        except NotImplementedError:
+            return None
+        kept = np.concatenate([kept, batch[(lower <= batch) & (batch <= upper)]])
+        if len(kept) >= PRIOR_DRAWS:
+            return kept[:PRIOR_DRAWS]
+    raise _outside_range(parameter)
+
+
+def _outside_range(parameter: Parameter) -> InputError:
+    return InputError(
+        f"The prior of {parameter.name} has next to no mass in that parameter's range, "
+        f"{parameter.lower:.8g} to {parameter.upper:.8g}. Choose one that does."
+    )

@@ -1,0 +1,110 @@
+"""Estimates and intervals from a posterior or a maximum, as plain values."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shiftbayes.errors import FitError
+from shiftbayes.inference.diagnostics import mixing
+from shiftbayes.inference.maximum_likelihood import Maximum
+from shiftbayes.inference.record import run_record
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.model import Model
+from shiftbayes.model.shift import MAIN
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+LEVEL = 0.95
+
+
+def summarize(fit: "DataTree | Maximum") -> dict[str, Any]:
+    """What `result.json` holds, from the result of `sample` or `maximize`.
+
+    `parameters` has each parameter's `estimate` (posterior mean, or maximum) and its interval
+    `lower` to `upper` (equal-tailed 95%, or by profile likelihood). `derived` has the same for the
+    net rates and for each shifted rate's change from the main one.
+    """
+    return _of_maximum(fit) if isinstance(fit, Maximum) else _of_posterior(fit)
+
+
+def summarize_failure(model: Model, error: FitError, seed: int) -> dict[str, Any]:
+    """The same fields for a search that found no maximum, with no number in them."""
+    return {
+        "converged": False,
+        "status": "failed",
+        "verdict": f"Not converged. {error}",
+        "log_likelihood": None,
+        "aic": None,
+        "level": LEVEL,
+        "parameters": {},
+        "derived": {},
+        **run_record(model, "ml", seed),
+    }
+
+
+def _of_maximum(fit: Maximum) -> dict[str, Any]:
+    settings = fit.record["settings"]
+    estimated = {
+        name: {"estimate": fit.params[name], "lower": lower, "upper": upper}
+        for name, (lower, upper) in fit.intervals.items()
+    }
+    derived = _derived(fit.params, settings)
+    return {
+        "converged": fit.converged,
+        "status": fit.status,
+        "verdict": fit.verdict,
+        "log_likelihood": fit.log_likelihood,
+        "aic": fit.aic,
+        "level": settings["level"],
+        "parameters": _with_constraints(estimated, settings),
+        "derived": {name: {"estimate": value} for name, value in derived.items()},
+        **fit.record,
+    }
+
+
+def _of_posterior(fit: "DataTree") -> dict[str, Any]:
+    record = json.loads(fit.attrs["record"])
+    settings = record["settings"]
+    draws = {str(name): values.to_numpy() for name, values in fit["posterior"].data_vars.items()}
+    estimated = {name: _spread(values) | mixing(values)._asdict() for name, values in draws.items()}
+    derived = {
+        name: _spread(values) | {"probability_positive": float(np.mean(values > 0))}
+        for name, values in _derived(draws | settings["fixed"], settings).items()
+        if np.ptp(values) > 0
+    }
+    return {
+        "converged": bool(fit.attrs["converged"]),
+        "verdict": fit.attrs["verdict"],
+        "level": LEVEL,
+        "parameters": _with_constraints(estimated, settings),
+        "derived": derived,
+        **record,
+    }
+
+
+def _spread(draws: Floats) -> dict[str, float]:
+    lower, median, upper = np.quantile(draws, [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]).tolist()
+    mean, deviation = float(draws.mean()), float(draws.std(ddof=1))
+    return {"estimate": mean, "lower": lower, "upper": upper, "median": median, "sd": deviation}
+
+
+def _derived(values: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    shifted = [shift["name"] for shift in settings["shifts"]]
+    nets = {f"net_{r}": values[f"lambda_{r}"] - values[f"mu_{r}"] for r in (MAIN, *shifted)}
+    rates = values | nets
+    return nets | {
+        f"change_{rate}_{regime}": rates[f"{rate}_{regime}"] - rates[f"{rate}_{MAIN}"]
+        for regime in shifted
+        for rate in ("lambda", "mu", "net")
+    }
+
+
+def _with_constraints(estimated: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    rows = estimated | {
+        name: {"estimate": value, "fixed": True} for name, value in settings["fixed"].items()
+    }
+    for name, leader in settings["tied"].items():
+        rows[name] |= {"tied_to": leader}
+    return {name: rows[name] for name in settings["parameters"]}

@@ -1,0 +1,48 @@
+"""`report.html`: one self-contained page."""
+
+import base64
+import io
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from shiftbayes.conditions import CONDITIONS
+from shiftbayes.model.model import Model
+from shiftbayes.report import sentences
+from shiftbayes.report.figures import posterior_figure, tree_figure
+from shiftbayes.report.tables import display_rows
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | None") -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("shiftbayes", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return templates.get_template("report.html").render(
+        result=result,
+        question=sentences.question(result),
+        finding=sentences.finding(result),
+        parameters=display_rows(result, "parameters"),
+        derived=display_rows(result, "derived"),
+        conditioned_on=CONDITIONS[model.condition],
+        tree_image=_image(tree_figure(model, result)),
+        posterior_image=None if posterior is None else _image(posterior_figure(posterior, result)),
+    )
+
+
+def _image(figure: Figure) -> str:
+    """An SVG as a data address. As an image it can run no script, whatever the labels say."""
+    svg = io.BytesIO()
+    # The browser draws the text, so a glyph that Matplotlib's font lacks does not matter.
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

@@ -1,0 +1,28 @@
+"""The files of a fit."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shiftbayes.model.model import Model
+from shiftbayes.report.folder import json_text
+from shiftbayes.report.page import report_html
+from shiftbayes.report.tables import csv_text
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+def write_fit(
+    folder: Path, model: Model, result: Mapping[str, Any], posterior: "DataTree | None"
+) -> None:
+    """A fit that found no maximum has no estimates, and gets `result.json` alone."""
+    texts = {"result.json": json_text(result)}
+    if result["parameters"]:
+        texts["parameters.csv"] = csv_text(result, "parameters")
+        texts["derived.csv"] = csv_text(result, "derived")
+        texts["report.html"] = report_html(model, result, posterior)
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    if posterior is not None:
+        posterior.to_netcdf(folder / "posterior.nc", engine="netcdf4")
