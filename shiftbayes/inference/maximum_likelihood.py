@@ -16,7 +16,7 @@ from shiftbayes.errors import (
 )
 from shiftbayes.inference.profile import profile_interval
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.surface import SPECIATION_FLOOR, Peak, Surface
+from shiftbayes.inference.surface import Peak, Surface, floor
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.seeds import resolve_seed
@@ -76,7 +76,7 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         for index, parameter in enumerate(model.parameters.free):
             *ends, identified = profile_interval(surface, peaks, index, level)
             estimate, lower, upper = (
-                0.0 if value <= SPECIATION_FLOOR * parameter.typical else float(value)
+                parameter.lower if value <= floor(parameter) else float(value)
                 for value in (best.point[index], *ends)
             )
             estimates[parameter.name] = estimate if identified else math.nan

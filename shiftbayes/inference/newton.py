@@ -10,7 +10,6 @@ from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.likelihood import Likelihood
 
 MAX_EVALUATIONS = 300
-TOLERANCE = 1e-12  # on twice the gain in log-likelihood that a further step promises
 MAX_STEP = 4.0  # in units of a parameter's present size
 
 
@@ -24,13 +23,14 @@ class Summit(NamedTuple):
     converged: Array
 
 
-def _climb(
-    likelihood: Likelihood, start: Array, lower: Array, upper: Array, typical: Array
-) -> Summit:
+def _climb(likelihood: Likelihood, vectors: Array, tolerance: Array) -> Summit:
     """A local maximum in the box from `lower` to `upper`, on its wall exactly if it lies there.
 
-    Equal bounds hold a parameter fixed. `typical` gives the parameters' sizes.
+    `vectors` stacks the start, `lower`, `upper` and the parameters' typical sizes; each separate
+    argument would cost about as much as an iteration. Equal bounds hold a parameter fixed. The
+    climb has converged when a further step promises a gain of less than `tolerance`.
     """
+    start, lower, upper, typical = vectors
 
     def gradient_and_rest(point: Array) -> tuple[Array, tuple[Array, Array]]:
         value, gradient = jax.value_and_grad(likelihood)(point)
@@ -42,7 +42,7 @@ def _climb(
         point = _move(best.point, step, lower, upper)
         hessian, (value, gradient) = jax.jacfwd(gradient_and_rest, has_aux=True)(point)
         next_step = _newton_step(point, gradient, hessian, lower, upper, typical)
-        trial = Summit(point, value, gradient, hessian, gradient @ next_step < TOLERANCE)
+        trial = Summit(point, value, gradient, hessian, gradient @ next_step < 2 * tolerance)
         # Next to the summit, the gain is smaller than the rounding in the value.
         higher = value >= best.value - 1e-13 * jnp.abs(best.value) - 1e-12
         better = higher & jnp.isfinite(value + gradient.sum() + hessian.sum())

@@ -53,7 +53,7 @@ def _walk(
     size = inside.point[index] + surface.typical[index]
     wall = (box.lower if side < 0 else box.upper)[index]
     limit = FAR * size if math.isinf(wall) else wall
-    latest, outside = inside, None
+    latest, outside, begun = inside, None, inside.point[index]
     for _ in range(MAX_STEPS):
         here = inside.point[index]
         if here == limit:
@@ -66,8 +66,17 @@ def _walk(
             target = here + side * move if move < side * (limit - here) else limit
         elif not side * here < side * target < side * outside:
             target = (here + outside) / 2
-        latest = _hold(surface, inside, box, index, target)
-        if abs(latest.value - cutoff) < 1e-7 or target in (here, outside):
+        nearest = latest if abs(latest.value - cutoff) < 1 else inside
+        latest = _hold(surface, nearest, box, index, target)
+        if abs(latest.value - cutoff) < 3e-3:
+            # So near, the error of one more Newton step is too small to be worth a climb.
+            crossing = target + _predicted_move(latest, index, side, top, cutoff)
+            if (
+                abs(crossing - target) < 0.01 * abs(target - begun)
+                and side * crossing < side * limit
+            ):
+                return crossing, cutoff
+        if target in (here, outside):
             return target, latest.value
         if latest.value > cutoff:
             inside = latest
@@ -108,7 +117,7 @@ def _hold(surface: Surface, near: Peak, box: Box, index: int, value: float) -> P
     held.lower[index] = held.upper[index] = value
     along_ridge = near.point + (value - near.point[index]) * _ridge(near, index)
     for start in (np.maximum(along_ridge, near.point / 2), near.point, surface.typical):
-        peak = surface.climb(start, held)
+        peak = surface.climb(start, held, tolerance=1e-6)
         if peak.converged:
             return peak
     if peak.value == -math.inf:

@@ -12,9 +12,6 @@ from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter
 
-# Speciation stops just short of zero, where some conditional likelihoods are 0 / 0.
-SPECIATION_FLOOR = 1e-30
-
 
 class Box(NamedTuple):
     lower: Floats
@@ -49,14 +46,21 @@ class Surface:
         ]
         self._likelihood = jax.device_put(model.likelihood)
 
-    def climb(self, start: Floats, box: Box) -> Peak:
-        summit = climb(self._likelihood, start, box.lower, box.upper, self.typical)
+    def climb(self, start: Floats, box: Box, tolerance: float = 1e-12) -> Peak:
+        """Stops when less than `tolerance` of log-likelihood is left to gain."""
+        summit = climb(self._likelihood, np.array([start, *box, self.typical]), tolerance)
         found: Any = [np.asarray(part)[()] for part in summit]
         return Peak(box, *found)
 
 
+def floor(parameter: Parameter) -> float:
+    """Speciation that splits bear out stops just short of 0, where a likelihood may be 0 / 0."""
+    if parameter.kind == "speciation" and parameter.splits:
+        return 1e-6 * parameter.typical
+    return parameter.lower
+
+
 def _smooth_ranges(parameter: Parameter) -> list[tuple[float, float]]:
-    floor = SPECIATION_FLOOR * parameter.typical if parameter.kind == "speciation" else 0.0
-    lowers = [max(parameter.lower, floor), *parameter.jumps]
+    lowers = [floor(parameter), *parameter.jumps]
     uppers = [*np.nextafter(parameter.jumps, 0), parameter.upper]
     return list(zip(lowers, uppers, strict=True))

@@ -1,5 +1,8 @@
 """The correction: a shift falls on one of all the species then alive, seen in the tree or not."""
 
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -37,6 +40,62 @@ def log_choice_probability(regime: Regime, age: Array, births: WeightedAges) -> 
     x = jnp.exp(t - jnp.exp(-t)) / mean_species
     dx = x * (1 + jnp.exp(-t)) * width * _GRID[1]
 
-    one_minus_z = x * mean_decay(x)
-    log_product = births.weights @ fast_log(1 + jnp.outer(hidden, one_minus_z))
-    return jnp.log(dx @ jnp.exp(-lineages * x - 2 * log_product))
+    return _log_integral(
+        hidden, _Nodes(births.weights, x * mean_decay(x), dx * jnp.exp(-lineages * x))
+    )
+
+
+# Automatic differentiation would carry a lineages-by-nodes matrix for every parameter, which
+# doubles the cost of a Hessian. The rules below need only products of one matrix with vectors.
+
+
+class _Nodes(NamedTuple):
+    """What does not vary with the rates: the lineages' weights, 1 - z, and z^(k-1) dz."""
+
+    counts: Array
+    v: Array
+    weights: Array
+
+
+@jax.custom_jvp
+def _log_integral(b: Array, nodes: _Nodes) -> Array:
+    return jnp.log(nodes.weights @ _product(b, nodes))
+
+
+@_log_integral.defjvp
+def _log_integral_jvp(primals: tuple[Array, _Nodes], tangents: Any) -> tuple[Array, Array]:
+    b, nodes = primals
+    terms = nodes.weights * _product(b, nodes)
+    total = terms.sum()
+    slopes = -2 * nodes.counts * _mean_slopes(b, nodes.v, terms / total)
+    return jnp.log(total), slopes @ tangents[0]
+
+
+@jax.custom_jvp
+def _product(b: Array, nodes: _Nodes) -> Array:
+    """prod_i (1 + b_i v)^-2 at each node."""
+    return jnp.exp(-2 * (nodes.counts @ fast_log(1 + jnp.outer(b, nodes.v))))
+
+
+@_product.defjvp
+def _product_jvp(primals: tuple[Array, _Nodes], tangents: Any) -> tuple[Array, Array]:
+    b, nodes = primals
+    product = _product(b, nodes)
+    return product, -2 * product * ((nodes.counts * tangents[0]) @ _slopes(b, nodes.v))
+
+
+@jax.custom_jvp
+def _mean_slopes(b: Array, v: Array, shares: Array) -> Array:
+    return _slopes(b, v) @ shares
+
+
+@_mean_slopes.defjvp
+def _mean_slopes_jvp(primals: tuple[Array, Array, Array], tangents: Any) -> tuple[Array, Array]:
+    b, v, shares = primals
+    slopes = _slopes(b, v)
+    return slopes @ shares, slopes @ tangents[2] - (slopes**2 @ shares) * tangents[0]
+
+
+def _slopes(b: Array, v: Array) -> Array:
+    """The derivative of log(1 + b_i v_j) in b_i."""
+    return v / (1 + jnp.outer(b, v))

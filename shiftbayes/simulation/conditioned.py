@@ -12,7 +12,6 @@ from shiftbayes.simulation.forward import History, Rates
 from shiftbayes.trees.dated_tree import DatedTree
 
 MAX_SPECIES = 1_000_000
-MAX_WASTED_EVENTS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def simulate(
     """Simulate the forward process of Laudanno et al. (2021).
 
     At `shift_age`, one of the species then alive is picked at random and takes the shifted rates.
-    Whole runs are repeated until one meets the conditioning.
+    Runs are repeated until one meets the conditioning.
 
     Args:
         params: `lambda_M` and `mu_M`, and with a shift `lambda_S` and `mu_S`.
@@ -81,33 +80,38 @@ def simulate(
     max_species = whole_number(max_species, "The limit on species", 2)
     rng = random.Random(f"{seed}/{whole_number(replicate, 'The replicate', 0)}")
 
-    wasted = attempts = 0
-    while wasted < MAX_WASTED_EVENTS:
-        history = History(max_species, [-1] * founders)
-        living, living_shifted = list(range(founders)), []
-        history.grow(living, main, origin_age, shift_age or 0.0, rng)
-        if shift_age is not None and living:
-            living_shifted = [living.pop(int(rng.random() * len(living)))]
-            history.grow(living_shifted, shifted[0], shift_age, 0.0, rng)
-            history.grow(living, main, shift_age, 0.0, rng)
-        tips = [branch for branch in living if rng.random() < sampling]
-        shifted_tips = [branch for branch in living_shifted if rng.random() < sampling]
+    # A part of the process that is independent of the rest, and has to survive, is repeated on its
+    # own. That gives the same trees as repeating whole runs, and far sooner when survival is rare.
+    history = History(founders, max_species, rng)
 
-        counted = tips if condition == "all" else tips + shifted_tips
-        survived = history.ancestors(counted).issuperset(range(founders))
-        if survived and (shifted_tips or condition == "crown"):
-            prefixes = dict.fromkeys(tips, "M") | dict.fromkeys(shifted_tips, "S")
-            tree = history.reconstruct(prefixes, origin_age)
-            clade = [label for label in tree.labels if label.startswith("S")]
-            span = list(dict.fromkeys(clade[:1] + clade[-1:]))
-            shifts = (Shift(span, shift_age),) if span else ()
-            return Simulation(tree, shifts, condition, seed, replicate)
-        attempts += 1
-        wasted += history.events + 10  # setting up a run costs about ten events
-    raise InputError(
-        f"None of {attempts:,} runs met condition {condition!r}. Raise speciation or sampling, "
-        "or lower extinction or the age."
-    )
+    def from_founders(young: float, kept: float) -> list[int]:
+        return [
+            branch
+            for founder in range(founders)
+            for branch in history.grow_survivors(founder, main, origin_age, young, kept)
+        ]
+
+    shifted_tips: list[int] = []
+    if shift_age is None:
+        tips = from_founders(0.0, sampling)
+    while shift_age is not None:
+        living = from_founders(shift_age, 1.0)
+        chosen = living.pop(int(rng.random() * len(living)))
+        tips = history.grow(living, main, shift_age, 0.0, sampling)
+        if condition == "crown":
+            shifted_tips = history.grow([chosen], shifted[0], shift_age, 0.0, sampling)
+        counted = {"crown": shifted_tips, "subclade": [chosen], "all": []}[condition]
+        if history.ancestors(tips + counted).issuperset(range(founders)):
+            if condition != "crown":
+                shifted_tips = history.grow_survivors(chosen, shifted[0], shift_age, 0.0, sampling)
+            break
+        history.rewind(founders)
+
+    prefixes = dict.fromkeys(tips, "M") | dict.fromkeys(shifted_tips, "S")
+    tree = history.reconstruct(prefixes, origin_age)
+    clade = [label for label in tree.labels if label.startswith("S")]
+    span = list(dict.fromkeys(clade[:1] + clade[-1:]))
+    return Simulation(tree, (Shift(span, shift_age),) if span else (), condition, seed, replicate)
 
 
 def _check_origin(crown_age: float | None, stem_age: float | None) -> tuple[float, int]:

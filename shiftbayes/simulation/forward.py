@@ -1,8 +1,7 @@
-"""One run of the birth-death process, event by event, and the tree that its survivors leave."""
+"""The birth-death process, event by event, and the tree that its survivors leave."""
 
 import math
 import random
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -10,35 +9,35 @@ import numpy as np
 from shiftbayes.errors import InputError
 from shiftbayes.trees.dated_tree import DatedTree
 
+MAX_WASTED_BRANCHES = 10_000_000
+
 
 class Rates(NamedTuple):
     speciation: float
     extinction: float
 
 
-@dataclass
 class History:
     """Every branch that has existed, numbered so that parents come first.
 
     A branch ends when it splits in two or dies. The founders have the parent -1.
     """
 
-    max_species: int
-    parents: list[int]
-    split_ages: dict[int, float] = field(default_factory=dict)
-    events: int = 0
+    def __init__(self, founders: int, max_species: int, rng: random.Random) -> None:
+        self.parents = [-1] * founders
+        self.split_ages: dict[int, float] = {}  # read only for branches that have children
+        self._max_species, self._rng, self._wasted = max_species, rng, 0
 
     def grow(
-        self, living: list[int], rates: Rates, old: float, young: float, rng: random.Random
-    ) -> None:
-        """Let the `living` branches split and die from age `old` to `young`. Changes `living`."""
+        self, start: list[int], rates: Rates, old: float, young: float, sampling: float = 1.0
+    ) -> list[int]:
+        """Let branches split and die from age `old` to `young`: a sample of those then alive."""
         total = rates.speciation + rates.extinction
-        age, parents, uniform = old, self.parents, rng.random
+        living, age, parents, uniform = list(start), old, self.parents, self._rng.random
         while living and total:
             age += math.log(1 - uniform()) / (total * len(living))
             if age <= young:
-                return
-            self.events += 1
+                break
             place = int(uniform() * len(living))
             branch = living[place]
             if uniform() * total >= rates.speciation:
@@ -50,11 +49,31 @@ class History:
             living.append(len(parents) + 1)
             parents += (branch, branch)
             # Dropping large runs and trying again would bias the trees, so this is an error.
-            if len(self.split_ages) >= self.max_species:
+            if len(parents) >= 2 * self._max_species:
                 raise InputError(
-                    f"The process passed {self.max_species:,} species, living and extinct. Lower "
+                    f"The process passed {self._max_species:,} species, living and extinct. Lower "
                     "the rates or the age, or raise --max-species (max_species)."
                 )
+        return [branch for branch in living if uniform() < sampling]
+
+    def grow_survivors(
+        self, branch: int, rates: Rates, old: float, young: float, sampling: float = 1.0
+    ) -> list[int]:
+        """As `grow` for one branch, but over again until it leaves a descendant."""
+        size = len(self.parents)
+        while not (survivors := self.grow([branch], rates, old, young, sampling)):
+            self.rewind(size)
+        return survivors
+
+    def rewind(self, size: int) -> None:
+        """Forget all but the first `size` branches, to try again."""
+        self._wasted += len(self.parents) - size + 5  # even a run without a split takes time
+        del self.parents[size:]
+        if self._wasted > MAX_WASTED_BRANCHES:
+            raise InputError(
+                "The process almost never meets the conditioning. Raise speciation or sampling, "
+                "or lower extinction or the age."
+            )
 
     def ancestors(self, tips: list[int]) -> set[int]:
         """`tips` and every branch that they descend from."""
