@@ -44,9 +44,9 @@ class BirthTable(NamedTuple):
         """The births before `age`. A split at that very age comes after the shift."""
         cut = jnp.minimum(age, self.latest)
         row = jnp.sum(self.floors[1:] > cut)
-        ages = self.ages[row]
+        ages, weights = jnp.asarray(self.ages)[row], jnp.asarray(self.weights)[row]
         before = ages > cut
-        return WeightedAges(jnp.where(before, ages, age), jnp.where(before, self.weights[row], 0.0))
+        return WeightedAges(jnp.where(before, ages, age), jnp.where(before, weights, 0.0))
 
 
 def birth_table(births: Floats, youngest: float, oldest: float, branch_top: float) -> BirthTable:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -169,8 +168,7 @@ class Model:
         lower, upper = (
             np.array([getattr(p, end) for p in self.parameters.free]) for end in ("lower", "upper")
         )
-        value = jax.tree.map(jnp.asarray, self.likelihood)(free)
-        return jnp.where(jnp.any((free < lower) | (free > upper)), -jnp.inf, value)
+        return jnp.where(jnp.any((free < lower) | (free > upper)), -jnp.inf, self.likelihood(free))
 
     def _check_condition_holds(self, shift: PlacedShift) -> None:
         if self.condition != "all":

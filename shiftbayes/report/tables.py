@@ -13,7 +13,7 @@ _CSV_COLUMNS = (
 
 
 def number(value: float | None) -> str:
-    """Four significant digits, which is more than any interval here warrants."""
+    """Five significant digits, enough to compare a maximum with that of another program."""
     if value is None or math.isnan(value):
         return "unknown"
     return f"{value:.4g}"

@@ -1,25 +1,17 @@
-"""Newick and NEXUS files, parsed by DendroPy and moved to arrays at once."""
+"""Dated trees from Newick and NEXUS files."""
 
 import hashlib
-import io
 import math
 import os
-import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import dendropy
-
 from shiftbayes.errors import TreeError
 from shiftbayes.trees.dated_tree import DatedTree
 from shiftbayes.trees.dating import date_tree
-
-MAX_NESTING = 100_000
+from shiftbayes.trees.parsing import parse
 
 
 def read_tree(path: str | os.PathLike[str], *, allow_polytomies: bool = False) -> DatedTree:
@@ -44,7 +36,7 @@ def read_trees(path: str | os.PathLike[str], *, allow_polytomies: bool = False) 
     """Read every tree in a file, such as a posterior sample. Otherwise as `read_tree`."""
     text, digest = _load(path)
     trees = []
-    for number, parsed in enumerate(_parse(text), start=1):
+    for number, parsed in enumerate(parse(text), start=1):
         try:
             trees.append(replace(_to_arrays(parsed, allow_polytomies), file_sha256=digest))
         except TreeError as error:
@@ -54,7 +46,7 @@ def read_trees(path: str | os.PathLike[str], *, allow_polytomies: bool = False) 
 
 def parse_tree(text: str, *, allow_polytomies: bool = False) -> DatedTree:
     """As `read_tree`, from Newick or NEXUS text."""
-    first, *others = islice(_parse(text), 2)
+    first, *others = islice(parse(text), 2)
     if others:
         raise TreeError(
             "The file holds more than one tree. Save the one to analyse in a file of its own, "
@@ -74,66 +66,6 @@ def _load(path: str | os.PathLike[str]) -> tuple[str, str]:
             f"{path} is not UTF-8 text. Save the tree as plain UTF-8 Newick or NEXUS, "
             "and unpack it if it is compressed."
         ) from None
-
-
-def _parse(text: str) -> Iterator[Any]:
-    """At least one DendroPy tree, one at a time."""
-    schema = "nexus" if text.lstrip()[:6].upper() == "#NEXUS" else "newick"
-    if schema == "nexus":
-        # DendroPy skips MCMCtree's UTREE statement without a word.
-        text = re.sub(r"(?im)(^|;)(\s*)utree\b", r"\1\2tree", text)
-    elif text.strip() and "(" not in text:
-        raise TreeError("This is neither Newick nor NEXUS: it has no parenthesis and no #NEXUS.")
-    trees = iter(
-        dendropy.Tree.yield_from_files(
-            [io.StringIO(text, newline=None)],
-            schema=schema,
-            taxon_namespace=dendropy.TaxonNamespace(is_case_sensitive=True),
-            case_sensitive_taxon_labels=True,
-            preserve_underscores=True,
-            extract_comment_metadata=False,
-            terminating_semicolon_required=False,
-            # Only a NEXUS translate table needs taxa, and they double the time.
-            suppress_leaf_node_taxa=schema == "newick",
-        )
-    )
-    parsed = _next_tree(trees, schema)
-    if parsed is None:
-        raise TreeError("The file holds no tree. Give a Newick or NEXUS tree file.")
-    while parsed is not None:
-        yield parsed
-        parsed = _next_tree(trees, schema)
-
-
-def _next_tree(trees: Iterator[Any], schema: str) -> Any:
-    try:
-        with _deep_recursion():
-            return next(trees, None)
-    except RecursionError:
-        raise TreeError(f"The tree is nested more than {MAX_NESTING:,} levels deep.") from None
-    except dendropy.dataio.newickreader.NewickReader.NewickReaderDuplicateTaxonError as error:
-        label = error.message.rpartition(": ")[2]
-        raise TreeError(f"Duplicate tip labels: {label!r}. Give each tip its own name.") from None
-    except Exception as error:  # DendroPy raises many kinds on mangled text
-        line = getattr(error, "line_num", None)
-        place = f" at line {line}, column {getattr(error, 'col_num', '?')}" if line else ""
-        cause = " ".join(str(getattr(error, "message", None) or error).split())[:200]
-        raise TreeError(
-            f"The text is not valid {'NEXUS' if schema == 'nexus' else 'Newick'}{place}: {cause}. "
-            "Check that the tree is complete, and put labels with spaces or punctuation in "
-            "single quotes."
-        ) from None
-
-
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    """DendroPy's parser calls itself once per level of the tree."""
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(limit + MAX_NESTING)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def _to_arrays(parsed: Any, allow_polytomies: bool) -> DatedTree:

@@ -1,0 +1,208 @@
+import base64
+import csv
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+import xarray
+
+import shiftbayes as sb
+from shiftbayes.cli.options import parse_shift
+from tests.examples import DATA, NAMES, ROOT, SMALL
+
+TABLE1 = [DATA / "table1.nwk", "--shift", "S2,S13@4"]
+ML = ["--method", "ml", "--condition", "all"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "small.nwk").write_text(SMALL)
+
+    def command(*arguments, status=0, **environment):
+        done = subprocess.run(
+            [sys.executable, "-m", "shiftbayes", *map(str, arguments)],
+            capture_output=True,
+            encoding="utf-8",
+            cwd=tmp_path,
+            env=os.environ | {"PYTHONUTF8": "1"} | environment,
+        )
+        assert done.returncode == status, done.stderr
+        assert status == 2 or not done.stderr
+        return done
+
+    return command
+
+
+def images(page):
+    found = re.findall(r'src="data:image/svg\+xml;base64,([^"]*)"', page)
+    return [ElementTree.fromstring(base64.b64decode(image)) for image in found]
+
+
+def test_a_posterior_and_its_files(run, tmp_path):
+    printed = run("fit", *TABLE1, "--seed", 1, "--out", "out", "--json").stdout
+    out, result = tmp_path / "out", json.loads(printed)
+    assert printed == (out / "result.json").read_text()
+    assert result["converged"] is True
+    assert (result["seed"], result["tree"]["tips"], result["tree"]["crown_age"]) == (1, 75, 10)
+    assert result["tree"]["sha256"] == hashlib.sha256(TABLE1[0].read_bytes()).hexdigest()
+    with xarray.open_datatree(out / "posterior.nc", engine="netcdf4") as saved:
+        assert set(saved.children) == {"posterior", "prior", "sample_stats"}
+        assert sb.summarize(saved)["parameters"] == result["parameters"]
+        change = (saved["posterior"]["lambda_S"] - saved["posterior"]["lambda_M"]).mean()
+    assert result["derived"]["change_lambda_S"]["estimate"] == pytest.approx(float(change))
+    rows = list(csv.DictReader((out / "parameters.csv").read_text().splitlines()))
+    assert tuple(row["name"] for row in rows) == NAMES
+    for row in rows:
+        parameter = result["parameters"][row["name"]]
+        assert float(row["estimate"]) == parameter["estimate"]
+        assert parameter["ess"] >= 1000
+        assert parameter["r_hat"] <= 1.01
+    page = (out / "report.html").read_text(encoding="utf-8")
+    assert result["verdict"] in page
+    assert len(images(page)) == 2
+
+
+def test_the_cetaceans_by_maximum_likelihood(run, published):
+    shift = ["--shift", "Orcinus_orca,Delphinus_delphis@14.3"]
+    printed = run("fit", published("whales_87.tre"), *shift, *ML).stdout
+    assert re.search(r"lambda_M +0\.07643 .*mu_M +0 .*lambda_S +0\.21727 .*mu_S +0 ", printed, re.S)
+    assert "Log-likelihood -270.6228" in printed
+
+
+def test_fixed_and_tied_rates_and_a_prior(run, tmp_path):
+    options = ["--fix", "mu_M=0", "--tie", "lambda_S=lambda_M", "--tie", "mu_S=mu_M"]
+    prior = ["--prior", "lambda_M=Gamma(2, rate=5)"]
+    run("fit", "small.nwk", "--shift", "a,b@2.5", *options, *prior, "--seed", 1)
+    rows = json.loads((tmp_path / "shiftbayes-fit" / "result.json").read_text())["parameters"]
+    # A dummy shift leaves pure birth conjugate: 6 splits on 44 units of branch.
+    error = rows["lambda_M"]["sd"] / rows["lambda_M"]["ess"] ** 0.5
+    assert rows["lambda_M"]["estimate"] == pytest.approx(8 / 49, abs=4.5 * error)
+    assert rows["lambda_S"] == rows["lambda_M"] | {"tied_to": "lambda_M"}
+    assert rows["mu_S"] == {"estimate": 0, "fixed": True}
+
+
+def test_the_demo_with_an_unusable_cache(run, tmp_path):
+    unusable = str(tmp_path / "small.nwk" / "cache")
+    places = dict.fromkeys(["SHIFTBAYES_CACHE", "XDG_CACHE_HOME", "MPLCONFIGDIR"], unusable)
+    printed = run("demo", "--seed", 1, **places).stdout
+    assert re.search(r"true value.*lambda_S +0\.9 .*Converged", printed, re.S)
+
+
+def test_new_trees_seeds_and_processes_reuse_the_cache(run, tmp_path):
+    cache, entries = tmp_path / "cache", []
+    for seed, tree in [(1, TABLE1), (2, [DATA / "sim1000.nwk", "--shift", "S85,S15@8"])]:
+        options = ["--seed", seed, "--sampling", 1 / seed]
+        # Under these two hash seeds, a set of NumPyro's field names has different orders.
+        run("fit", *tree, *options, SHIFTBAYES_CACHE=str(cache), PYTHONHASHSEED=str(seed))
+        entries.append(sorted(path.name for path in cache.iterdir()))
+    assert any("advance" in name for name in entries[0])
+    assert entries[0] == entries[1]
+
+
+def test_the_demos_tree_comes_from_the_simulator(run):
+    truth = json.loads((ROOT / "shiftbayes" / "demo" / "truth.json").read_text())
+    settings = ("crown_age", "shift_age", "condition", "sampling", "seed")
+    again = sb.simulate(truth["params"], **{name: truth[name] for name in settings}).tree
+    bundled = sb.read_tree(ROOT / "shiftbayes" / "demo" / "trees.nwk")
+    assert bundled.labels == again.labels
+    assert bundled.ages == pytest.approx(again.ages, abs=1e-10)
+
+
+SIMULATE = "simulate --lambda-M 0.4 --mu-M 0.1 --lambda-S 0.8 --mu-S 0.1 --shift-age 5 --seed 1"
+
+
+def test_simulate_then_fit_as_advised(run):
+    printed = run(
+        *SIMULATE.split(), "--stem-age", 12, "--condition", "all", "--sampling", 0.8
+    ).stdout
+    advice = shlex.split(printed.splitlines()[-1])[1:]
+    settings = json.loads(run(*advice, "--method", "ml", "--json").stdout)["settings"]
+    assert (settings["stem_age"], settings["sampling"], settings["condition"]) == (12, 0.8, "all")
+
+
+def test_simulate_many(run, tmp_path):
+    truth = json.loads(run(*SIMULATE.split(), "--crown-age", 8, "--trees", 3, "--json").stdout)
+    trees = sb.read_trees(tmp_path / "shiftbayes-simulate" / "trees.nwk")
+    assert len({tree.split_ages()[1] for tree in trees}) == 3
+    for tree, record in zip(trees, truth["trees"], strict=True):
+        (shift,) = sb.Model(tree, [sb.Shift(**record["shifts"][0])]).shifts
+        assert shift.size == sum(label.startswith("S") for label in tree.labels)
+
+
+def test_check(run):
+    tree = json.loads(run("check", "small.nwk", "--json").stdout)["tree"]
+    assert (tree["tips"], tree["crown_age"]) == (8, 10)
+    assert "It can be analysed" in run("check", "small.nwk").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("small.nwk --shift a,B@2", "no tip 'B'. The nearest names: 'b'"),
+        ("small.nwk --shift a,b@7", "from 1 to 6"),
+        ("small.nwk --shift a,b@2,5", "such as 14.3"),
+        ("small.nwk --shift @2", "names no tip"),
+        ("small.nwk --shift a,h", "is the root"),
+        ("small.nwk --shift a,b --sampling 1.5", "(0, 1]"),
+        ("small.nwk --shift f,h@5 --condition all", "violates condition 'all'"),
+        ("small.nwk --fix mu_M", "--fix mu_M=0"),
+        ("small.nwk --prior mu_M=Expo(1)", "'Exponential'"),
+        ("small.nwk --prior mu_M=Exponential(-1)", "wrong arguments"),
+        ("small.nwk --prior mu_M=Exponential(len([]))", "Cannot read the prior"),
+        ("small.nwk --method ml --draws 10", "do nothing"),
+        ("small.nwk --out small.nwk", "Cannot write to small.nwk"),
+        ("absent.nwk", "Cannot read absent.nwk"),
+    ],
+)
+def test_bad_input_gets_one_message(run, tmp_path, arguments, message):
+    done = run("fit", *arguments.split(), status=2)
+    assert message in done.stderr
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert [path.name for path in tmp_path.iterdir()] == ["small.nwk"]
+
+
+def test_results_are_replaced_only_when_asked(run, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    for name in ("posterior.nc", "notes.txt"):
+        (out / name).write_text("mine")
+    assert "--overwrite" in run("fit", *TABLE1, *ML, "--out", out, status=2).stderr
+    assert (out / "posterior.nc").read_text() == "mine"
+    run("fit", *TABLE1, *ML, "--out", out, "--overwrite")
+    expected = ["derived.csv", "notes.txt", "parameters.csv", "report.html", "result.json"]
+    assert sorted(path.name for path in out.iterdir()) == expected
+
+
+def test_the_default_folder_is_always_new(run, tmp_path):
+    for _ in range(2):
+        run(*SIMULATE.split(), "--crown-age", 6)
+    assert (tmp_path / "shiftbayes-simulate-2" / "trees.nwk").exists()
+
+
+def test_results_that_did_not_converge_have_status_3(run, tmp_path):
+    assert "Not converged" in run("fit", *TABLE1, "--max-draws", 50, status=3).stdout
+    assert json.loads((tmp_path / "shiftbayes-fit/result.json").read_text())["converged"] is False
+    result = json.loads(run("fit", "small.nwk", "--shift", "e@2", *ML, "--json", status=3).stdout)
+    assert result["parameters"]["mu_S"] == {"estimate": None, "lower": 0, "upper": None}
+
+
+def test_labels_stay_text(run, tmp_path):
+    label = "<b>$é^{$, 鯨@1&"
+    (tmp_path / "odd.nwk").write_text(SMALL.replace("a:", f"'{label}':"), encoding="utf-8")
+    run("fit", "odd.nwk", "--shift", f'"{label}", b@2', *ML, "--out", "out")
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "<b>" not in page
+    assert "&lt;b&gt;" in page
+    assert label in images(page)[0].itertext()
+
+
+def test_shift_syntax():
+    assert parse_shift("a,b") == sb.Shift(["a", "b"])
+    assert parse_shift(" a b , c, @ 1e1 ") == sb.Shift(["a b", "c"], 10)
+    assert parse_shift('"x@1"') == sb.Shift(["x@1"])

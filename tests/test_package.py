@@ -1,0 +1,71 @@
+import ast
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+import shiftbayes as sb
+from tests.examples import ROOT
+
+LAYERS = [{"trees", "likelihood"}, {"model"}, {"simulation"}, {"inference"}, {"report"}, {"cli"}]
+
+
+def python(*arguments, **options):
+    environment = {name: value for name, value in os.environ.items() if "JAX" not in name}
+    done = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, env=environment, **options
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_imports_run_one_way():
+    height = {package: place for place, layer in enumerate(LAYERS) for package in layer}
+    seen = set()
+    for path in (ROOT / "shiftbayes").glob("*/*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("shiftbayes."):
+                seen.add((path.parent.name, node.module.split(".")[1]))
+    crossings = {(user, used) for user, used in seen if used in height and used != user}
+    assert crossings
+    assert all(height[used] < height[user] for user, used in crossings), crossings
+
+
+def test_every_public_name_exists():
+    assert all(callable(getattr(sb, name)) for name in sb.__all__)
+
+
+def test_help_loads_no_numerical_library():
+    loaded = python("-c", "import sys, shiftbayes.cli.app; print(*sys.modules)").split()
+    assert "typer" in loaded
+    assert not {"numpy", "jax", "dendropy", "matplotlib"} & set(loaded)
+
+
+def test_the_host_program_is_left_alone():
+    script = """
+import gc, os, sys, warnings
+import arviz_base, arviz_stats, dendropy, jax, numpyro
+def state():
+    return (dict(jax.config.values), dict(os.environ), list(warnings.filters),
+            gc.get_threshold(), sys.getrecursionlimit())
+before = state()
+from shiftbayes import *
+Model(parse_tree("((a:1,b:1):1,c:2);")).log_likelihood({"lambda_M": 1, "mu_M": 0})
+print(state() == before, jax.numpy.ones(1).dtype)
+"""
+    assert python("-c", script).split() == ["True", "float32"]
+
+
+def test_the_example_model(tmp_path):
+    printed = python(ROOT / "models" / "single_shift.py", cwd=tmp_path)
+    lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
+    assert lower < 3 < upper  # the tree was simulated with three times the speciation
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_python_runs(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
+    (tmp_path / "tree.nwk").write_bytes((ROOT / "shiftbayes/demo/trees.nwk").read_bytes())
+    assert "Converged" in python("-c", "\n".join(blocks), cwd=tmp_path)

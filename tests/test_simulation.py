@@ -1,0 +1,136 @@
+"""The simulator and the likelihood share no formula, so their agreement tests both."""
+
+import os
+
+import jax
+import numpy as np
+import pytest
+
+import shiftbayes as sb
+from tests import twins
+from tests.examples import NAMES, RATES, small_model
+
+TREES = int(os.environ.get("SHIFTBAYES_SCORE_TREES", "2000"))
+MAX_Z = 4  # a right likelihood fails one such comparison in 16,000
+TRUTH = np.array([0.5, 0.3, 0.7, 0.25])
+PARAMS = dict(zip(NAMES, TRUTH, strict=True))
+
+scores_of = jax.jit(jax.vmap(jax.grad(lambda rates, likelihood: likelihood(rates)), (None, 0)))
+
+
+def scores(models, truth=TRUTH):
+    stacked = jax.tree.map(lambda *parts: np.stack(parts), *(one.likelihood for one in models))
+    return np.array(scores_of(truth, stacked))
+
+
+def z_of_mean(values, expected=0.0):
+    values = np.asarray(values, float)
+    return (values.mean(axis=0) - expected) / values.std(axis=0, ddof=1) * np.sqrt(len(values))
+
+
+def slopes(function):
+    return [(function(TRUTH + step) - function(TRUTH - step)) / 2e-5 for step in 1e-5 * np.eye(4)]
+
+
+def unobserved_scores(trees, sampling, stem_age):
+    """Under `crown` the shift may leave no tip. Such trees have the likelihood of eq. 22."""
+
+    def log_unobserved(case, rates):
+        lineages = np.sum(case.births > case.age)
+        lost = [1 - twins.sampled(*pair, case.age, sampling)[0] for pair in (rates[:2], rates[2:])]
+        hidden = 1 - lineages * twins.mean_inverse_species(case, rates[:2])
+        nee = twins.nee(case.births, case.founders, rates[:2], sampling)
+        return float(nee + np.log(hidden * lost[1] / lost[0]))
+
+    options = {"sampling": sampling, "stem_age": stem_age}
+    none, crown = (scores([small_model(4, condition=c, **options)])[0] for c in ("none", "crown"))
+    rows = []
+    for tree in trees:
+        births = np.array([stem_age or 10, *tree.split_ages()])
+        case = twins.Case(births, 1 if stem_age else 2, np.empty(0), 4, sampling)
+        rows.append(slopes(lambda rates, case=case: log_unobserved(case, rates)) + crown - none)
+    return np.reshape(rows, (-1, 4))
+
+
+@pytest.mark.parametrize(("sampling", "stem_age"), [(1.0, None), (0.4, None), (0.7, 10.0)])
+@pytest.mark.parametrize("condition", ["crown", "subclade", "all"])
+def test_the_mean_score_is_zero(condition, sampling, stem_age, float64):
+    options = {"condition": condition, "sampling": sampling, "stem_age": stem_age}
+    origin = {"crown_age": None if stem_age else 10, "shift_age": 4}
+    runs = [sb.simulate(PARAMS, **origin, **options, seed=1, replicate=n) for n in range(TREES)]
+    observed = scores([sb.Model(run.tree, run.shifts, **options) for run in runs if run.shifts])
+    lost = [run.tree for run in runs if not run.shifts]
+    assert bool(lost) == (condition == "crown")
+    z = z_of_mean(np.vstack([observed, unobserved_scores(lost, sampling, stem_age)]))
+    print(f"z = {z.round(2)}")
+    assert abs(z).max() < MAX_Z
+
+
+def test_the_score_test_rejects_the_uncorrected_likelihood(float64):
+    runs = [
+        sb.simulate(PARAMS, crown_age=10, shift_age=4, seed=1, replicate=n) for n in range(TREES)
+    ]
+    models = [sb.Model(run.tree, run.shifts) for run in runs]
+    correction = [
+        slopes(lambda rates, case=case: np.log(twins.mean_inverse_species(case, rates[:2])))
+        for case in map(twins.case_of, models)
+    ]
+    z = z_of_mean(scores(models) - correction)
+    print(f"z = {z.round(2)}")
+    assert abs(z).max() > MAX_Z
+
+
+def test_without_a_shift(float64):
+    main = {"lambda_M": 0.5, "mu_M": 0.3}
+    runs = [
+        sb.simulate(main, crown_age=10, sampling=0.5, seed=2, replicate=n) for n in range(TREES)
+    ]
+    models = [sb.Model(run.tree, sampling=0.5) for run in runs]
+    assert abs(z_of_mean(scores(models, TRUTH[:2]))).max() < MAX_Z
+    expected_tips = 2 * 0.5 * np.exp(0.2 * 10) / twins.sampled(0.5, 0.3, 10, 0.5)[0]
+    assert abs(z_of_mean([run.tree.tips for run in runs], expected_tips)) < MAX_Z
+
+
+def test_the_stricter_conditions_are_met_as_often_as_their_probabilities_say():
+    log_chance = {
+        c: -small_model(4, condition=c).log_likelihood(PARAMS) for c in ("crown", "subclade", "all")
+    }
+    met = []
+    for n in range(2 * TREES):
+        run = sb.simulate(PARAMS, crown_age=10, shift_age=4, condition="crown", seed=3, replicate=n)
+        halves = [run.tree.clade_labels(node) for node in np.flatnonzero(run.tree.parents == 0)]
+        keep_main = all(any(label[0] == "M" for label in half) for half in halves)
+        met.append([bool(run.shifts), bool(run.shifts) and keep_main])
+    expected = np.exp([log_chance[c] - log_chance["crown"] for c in ("subclade", "all")])
+    assert abs(z_of_mean(met, expected)).max() < MAX_Z
+
+
+def test_seeds_and_the_true_shift():
+    def run(**options):
+        return sb.simulate(RATES, crown_age=10, shift_age=4, **options)
+
+    first = run()
+    assert sb.to_newick(run(seed=first.seed).tree) == sb.to_newick(first.tree)
+    assert sb.to_newick(run(seed=first.seed, replicate=1).tree) != sb.to_newick(first.tree)
+    (shift,) = sb.Model(first.tree, first.shifts).shifts
+    shifted = tuple(label for label in first.tree.labels if label.startswith("S"))
+    assert first.tree.clade_labels(shift.node) == shifted
+    assert first.tree.crown_age == 10
+
+
+@pytest.mark.parametrize(
+    ("rates", "options", "message"),
+    [
+        ({"lambda_M": 5}, {"max_species": 1000}, "passed 1,000 species"),
+        ({"lambda_M": 0}, {"condition": "all"}, "almost never"),
+        ({"mu_S": -1}, {}, "must not be negative"),
+        ({}, {"condition": "none"}, "may die out"),
+        ({}, {"shift_age": 11}, r"\(0, 10\]"),
+        ({}, {"shift_age": None}, "without a shift age"),
+        ({}, {"stem_age": 12}, "either a crown age or a stem age"),
+        ({}, {"seed": -1}, "seed"),
+    ],
+)
+def test_bad_simulations(rates, options, message):
+    with pytest.raises(sb.InputError, match=message):
+        sb.simulate(RATES | rates, **{"crown_age": 10, "shift_age": 4, "seed": 1} | options)
