@@ -6,6 +6,8 @@ import jax
 import numpy as np
 from scipy import stats
 
+import shiftbayes as sb
+
 
 def gauss_legendre(edges, order):
     """Points and weights over each piece between consecutive `edges`."""
@@ -43,7 +45,7 @@ def log_likelihoods(model, params):
 
 
 def default_log_prior(model, speciation, extinction):
-    rate = model.typical_rate
+    rate = sb.default_priors(model)["mu_M"].scale / 4
     return stats.lognorm.logpdf(speciation, 1.5, scale=rate) + stats.lomax.logpdf(
         extinction, 3, scale=4 * rate
     )

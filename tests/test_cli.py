@@ -71,7 +71,9 @@ def test_a_posterior_and_its_files(run, tmp_path):
 def test_the_cetaceans_by_maximum_likelihood(run, published):
     shift = ["--shift", "Orcinus_orca,Delphinus_delphis@14.3"]
     printed = run("fit", published("whales_87.tre"), *shift, *ML).stdout
-    assert re.search(r"lambda_M +0\.07643 .*mu_M +0 .*lambda_S +0\.21727 .*mu_S +0 ", printed, re.S)
+    assert re.search(
+        r"lambda_M +0\.07643\d .*mu_M +0 .*lambda_S +0\.21727 .*mu_S +0 ", printed, re.S
+    )
     assert "Log-likelihood -270.6228" in printed
 
 

@@ -113,11 +113,19 @@ def test_other_priors_are_cut_to_the_range(prior, twin):
     assert stats.kstest(posterior["prior"]["lambda_M"][0], twin.cdf).pvalue > 1e-5
 
 
+@pytest.mark.parametrize("extinction", [0, 0.5, 5, 30])
+def test_default_priors_centre_on_the_whole_trees_speciation(extinction):
+    rates = {"lambda_M": extinction + 0.4, "mu_M": extinction}
+    model = sb.Model(sb.simulate(rates, crown_age=10, sampling=0.5, seed=1).tree, sampling=0.5)
+    median = np.exp(sb.default_priors(model)["lambda_M"].loc)
+    # The ratio to the pure-birth rate is rounded to two digits.
+    assert median == pytest.approx(sb.maximize(model).params["lambda_M"], rel=0.06)
+
+
 def test_the_prior_draws_and_the_record():
     model = table1_model()
     posterior = sb.sample(model)
-    rate = model.typical_rate
-    assert rate == pytest.approx(73 / (model.tree.split_ages().sum() + model.tree.crown_age))
+    rate = sb.default_priors(model)["mu_M"].scale / 4
     priors = {"lambda_S": stats.lognorm(1.5, scale=rate), "mu_M": stats.lomax(3, scale=4 * rate)}
     for name, prior in priors.items():
         assert stats.kstest(posterior["prior"][name][0], prior.cdf).pvalue > 1e-6

@@ -57,7 +57,7 @@ def test_one_tree_however_it_is_written(text, tmp_path):
         ("((a:1,b:0.5):1,c:2);", "not ultrametric.*'b'"),
         ("((a:1,b:0.997):1,c:2);", "not ultrametric"),
         ("((a:1,a:1):1,c:2);", "Duplicate tip labels: 'a'"),
-        ("#NEXUS\nbegin trees; tree t = ((a:1,a:1):1,c:2); end;", "Duplicate tip labels: 'a'"),
+        (NEXUS.replace(",2:1)", ",1:1)"), "Duplicate tip labels: 'a_x'"),
         ("((a:1,:1):1,c:2);", "no label"),
         ("(a:1,b:1,c:1);", "--allow-polytomies"),
         (NEWICK * 2, "more than one tree"),
@@ -68,6 +68,11 @@ def test_one_tree_however_it_is_written(text, tmp_path):
 def test_refusals_name_the_cause(text, message):
     with pytest.raises(sb.TreeError, match=message):
         sb.parse_tree(text)
+
+
+@pytest.mark.parametrize("form", ["{}", "#NEXUS\nbegin trees; tree t = {} end;"])
+def test_numbers_as_labels(form):
+    assert sb.parse_tree(form.format("((3:1,1:1):1,02:2);")).labels == ("3", "1", "02")
 
 
 def test_unreadable_files(tmp_path):

@@ -10,6 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
+from scipy.optimize import minimize
 
 from shiftbayes.errors import InputError
 from shiftbayes.inference.packed_prior import PackedPrior, pack
@@ -46,7 +47,8 @@ class Lomax(dist.Distribution):
 def default_priors(model: Model) -> dict[str, Any]:
     """A NumPyro distribution for each free parameter.
 
-    With m = `model.typical_rate`, which carries the tree's unit of time, every regime has
+    With m the speciation rate of the whole tree without a shift, which carries the tree's unit of
+    time, every regime has
 
         speciation ~ LogNormal(log m, 1.5)      95% between m / 19 and 19 m
         extinction ~ Lomax(3, 4 m)              highest at zero, median 1.04 m, 95% below 6.9 m
@@ -54,14 +56,36 @@ def default_priors(model: Model) -> dict[str, Any]:
     and a shift's age is uniform on its branch.
     """
 
+    rate = _overall_speciation(model)
+
     def prior(parameter: Parameter) -> Any:
         if parameter.kind == "speciation":
-            return dist.LogNormal(math.log(model.typical_rate), 1.5, validate_args=False)
+            return dist.LogNormal(math.log(rate), 1.5, validate_args=False)
         if parameter.kind == "extinction":
-            return Lomax(3.0, 4 * model.typical_rate)
+            return Lomax(3.0, 4 * rate)
         return dist.Uniform(parameter.lower, parameter.upper, validate_args=False)
 
     return {parameter.name: prior(parameter) for parameter in model.parameters.free}
+
+
+def _overall_speciation(model: Model) -> float:
+    """Its maximum-likelihood estimate, as a multiple of the pure-birth rate to two digits.
+
+    Under high turnover it is many times the pure-birth rate. A prior centred on that would make
+    every small clade look like a fall in speciation. So rough a value needs no gradient, which
+    spares the compiling of one.
+    """
+    whole = Model(model.tree, sampling=model.sampling, stem_age=model.stem_age)
+    unit = whole.typical_rate
+
+    def misfit(point: Floats) -> float:
+        speciation, net = unit * math.exp(point[0]), unit * point[1]
+        return -whole.log_likelihood({"lambda_M": speciation, "mu_M": abs(speciation - net)})
+
+    options = {"initial_simplex": [[0, 1], [1, 1], [0.5, 0]], "xatol": 1e-3, "fatol": math.inf}
+    bounds = [(0, math.log(1e4)), (-1e4, 1e4)]
+    best = minimize(misfit, [0, 1], method="Nelder-Mead", bounds=bounds, options=options)
+    return unit * float(f"{math.exp(best.x[0]):.2g}")
 
 
 @in_float64

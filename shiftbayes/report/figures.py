@@ -44,7 +44,8 @@ def tree_figure(model: Model, result: Mapping[str, Any]) -> Figure:
         gaps = np.full(len(rows), np.nan)
         ages = np.column_stack([tops, tops, bottoms, gaps])[nodes]
         places = np.column_stack([top_rows, rows, rows, gaps])[nodes]
-        axes.plot(ages.ravel(), places.ravel(), color=colour, **style)
+        on_top = colour == SHIFT_COLOUR  # or a large tree would hide a small clade
+        axes.plot(ages.ravel(), places.ravel(), color=colour, zorder=2 + on_top, **style)
         axes.plot([], [], color=colour, linewidth=2, label=label)
 
     for shift in model.shifts:
@@ -57,7 +58,8 @@ def tree_figure(model: Model, result: Mapping[str, Any]) -> Figure:
         bottoms[shift.node] = age
         if "lower" in estimate:
             ends = [estimate["lower"], estimate["upper"]]
-            axes.plot(ends, [row, row], "k", lw=6, alpha=0.25, solid_capstyle="butt", zorder=3)
+            label = f"{result['level']:.0%} interval of its age"
+            axes.plot(ends, [row, row], "k", lw=6, alpha=0.25, solid_capstyle="butt", label=label)
         axes.plot([age], [row], "o", color="black", markersize=6, label="shift", zorder=4)
     draw(in_main, MAIN_COLOUR, f"main clade ({MAIN})")
 
@@ -69,7 +71,7 @@ def tree_figure(model: Model, result: Mapping[str, Any]) -> Figure:
     axes.set(xlim=(1.02 * origin, 0), ylim=(tree.tips - 1 + margin, -margin), yticks=[])
     axes.set_xlabel("Age before the present")
     axes.spines[["left", "right", "top"]].set_visible(False)
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0)
     return figure
 
 

@@ -30,7 +30,7 @@ def finding(result: Mapping[str, Any]) -> str:
     derived = result["derived"]
     if not result["converged"] or "net_M" not in derived:
         return ""
-    main = number(derived["net_M"]["estimate"])
+    main = number(derived["net_M"]["estimate"], result)
     sentences = []
     for shift in result["settings"]["shifts"]:
         net, change = (
@@ -40,8 +40,8 @@ def finding(result: Mapping[str, Any]) -> str:
         if net is None or change is None:
             continue
         sentences.append(
-            f"Net diversification is {number(net['estimate'])} in the shifted clade and {main} in "
-            "the main clade."
+            f"Net diversification is {number(net['estimate'], result)} in the shifted clade and "
+            f"{main} in the main clade."
         )
         if "probability_positive" in change:
             sentences.append(

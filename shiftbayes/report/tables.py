@@ -12,11 +12,11 @@ _CSV_COLUMNS = (
 )
 
 
-def number(value: float | None) -> str:
-    """Five significant digits, enough to compare a maximum with that of another program."""
+def number(value: float | None, result: Mapping[str, Any]) -> str:
+    """A maximum gets one more digit than a posterior, whose fourth is already Monte Carlo error."""
     if value is None or math.isnan(value):
         return "unknown"
-    return f"{value:.4g}"
+    return f"{value:.5g}" if result["method"] == "ml" else f"{value:.4g}"
 
 
 def display_rows(result: Mapping[str, Any], section: str) -> list[list[str]]:
@@ -24,11 +24,11 @@ def display_rows(result: Mapping[str, Any], section: str) -> list[list[str]]:
     interval = f"{result['level']:.0%} interval"
     rows = []
     for name, row in result[section].items():
-        cells = {"name": name, "estimate": number(row["estimate"])}
+        cells = {"name": name, "estimate": number(row["estimate"], result)}
         if "truth" in row:
-            cells["true value"] = number(row["truth"])
+            cells["true value"] = number(row["truth"], result)
         if "lower" in row:
-            cells[interval] = f"{number(row['lower'])} to {number(row['upper'])}"
+            cells[interval] = f"{number(row['lower'], result)} to {number(row['upper'], result)}"
         if "ess" in row:
             cells |= {"ESS": f"{row['ess']:.0f}", "R-hat": f"{row['r_hat']:.3f}"}
         if "probability_positive" in row:

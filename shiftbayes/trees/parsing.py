@@ -16,6 +16,7 @@ from dendropy.dataio.nexusyielder import NexusTreeDataYielder
 from shiftbayes.errors import TreeError
 
 MAX_NESTING = 100_000
+_TAXON_LIST = re.compile(r"\b(translate|taxlabels)\b", re.IGNORECASE)
 _NO_TREE = "The file holds no tree. Give a Newick or NEXUS tree file."
 
 
@@ -69,8 +70,8 @@ def parse(text: str) -> Iterator[Any]:
             case_sensitive_taxon_labels=True,
             preserve_underscores=True,
             extract_comment_metadata=False,
-            # Only a NEXUS translate table needs taxa, and they double the time.
-            suppress_leaf_node_taxa=schema == "Newick",
+            # Without a list of taxa to refer to, a label that is a number is just a label.
+            suppress_leaf_node_taxa=schema == "Newick" or not _TAXON_LIST.search(text),
         )
     )
     parsed = _next_tree(trees, schema)
