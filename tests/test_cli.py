@@ -49,7 +49,8 @@ def test_a_posterior_and_its_files(run, tmp_path):
     out, result = tmp_path / "out", json.loads(printed)
     assert printed == (out / "result.json").read_text()
     assert result["converged"] is True
-    assert (result["seed"], result["tree"]["tips"], result["tree"]["crown_age"]) == (1, 75, 10)
+    assert (result["seed"], result["tree"]["tips"]) == (1, 75)
+    assert result["tree"]["crown_age"] == pytest.approx(10)
     assert result["tree"]["sha256"] == hashlib.sha256(TABLE1[0].read_bytes()).hexdigest()
     with xarray.open_datatree(out / "posterior.nc", engine="netcdf4") as saved:
         assert set(saved.children) == {"posterior", "prior", "sample_stats"}

@@ -211,6 +211,13 @@ def test_branch_ends_and_ties_take_the_limit_from_inside_or_above(end, inside):
     assert unknown == pytest.approx(expected, abs=1e-8)
 
 
+def test_rounding_does_not_decide_a_tie():
+    tree = sb.parse_tree("(((a:0.1,b:0.1):0.2,c:0.3):0.7,(d:0.2,e:0.2):0.8);")
+    assert tree.ages[1] > 0.3
+    tied, above = (sb.Model(tree, [sb.Shift(["d", "e"], age)]) for age in (0.3, 0.3 + 1e-10))
+    assert tied.log_likelihood(RATES) == pytest.approx(above.log_likelihood(RATES), abs=1e-8)
+
+
 def test_a_polytomy_is_the_limit_of_short_branches():
     shift = sb.Shift("d", 1.5)
     collapsed = sb.parse_tree("((a:2,b:2,c:2):1,(d:2.5,e:2.5):0.5,f:3);", allow_polytomies=True)

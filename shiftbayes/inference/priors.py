@@ -78,14 +78,17 @@ def _overall_speciation(model: Model) -> float:
     whole = Model(model.tree, sampling=model.sampling, stem_age=model.stem_age)
     unit = whole.typical_rate
 
+    # Bounds are mirrors here, because a simplex collapses against a wall.
+    def multiple(point: Floats) -> float:
+        return math.exp(min(abs(point[0]), 10))
+
     def misfit(point: Floats) -> float:
-        speciation, net = unit * math.exp(point[0]), unit * point[1]
+        speciation, net = unit * multiple(point), unit * point[1]
         return -whole.log_likelihood({"lambda_M": speciation, "mu_M": abs(speciation - net)})
 
     options = {"initial_simplex": [[0, 1], [1, 1], [0.5, 0]], "xatol": 1e-3, "fatol": math.inf}
-    bounds = [(0, math.log(1e4)), (-1e4, 1e4)]
-    best = minimize(misfit, [0, 1], method="Nelder-Mead", bounds=bounds, options=options)
-    return unit * float(f"{math.exp(best.x[0]):.2g}")
+    best = minimize(misfit, [0, 1], method="Nelder-Mead", options=options)
+    return unit * float(f"{multiple(best.x):.2g}")
 
 
 @in_float64

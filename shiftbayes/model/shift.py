@@ -79,7 +79,9 @@ def place(shift: Shift, tree: DatedTree, stem_age: float | None) -> PlacedShift:
                 f"Age {age:.8g} is off {clade}, which runs from {youngest:.8g} to {oldest:.8g} "
                 "before the present. Give a positive age in that range, or none to estimate it."
             )
-        age = min(max(age, youngest), oldest)
+        # The likelihood jumps at every split, so rounding must not decide a tie with one.
+        tied = tree.ages[abs(tree.ages - age) <= 1e-12 * age]
+        age = min(max(float(tied.max(initial=age)), youngest), oldest)
     elif youngest == oldest:
         age = oldest
     size = len(tree.clade_labels(node))
