@@ -124,6 +124,12 @@ def test_rates_that_the_tree_cannot_identify_have_no_estimate():
     assert best.intervals["mu_S"] == (0, math.inf)
 
 
+def test_an_unknown_age_does_not_hide_that(whales):
+    with pytest.warns(sb.ConvergenceWarning):
+        best = sb.maximize(sb.Model(whales, [sb.Shift("Sousa_chinensis")], condition="all"))
+    assert math.isnan(best.params["mu_S"])
+
+
 def test_a_search_that_does_not_converge_raises(monkeypatch):
     climb = Surface.climb
     monkeypatch.setattr(Surface, "climb", lambda *args: climb(*args)._replace(converged=False))

@@ -1,4 +1,5 @@
 import json
+import math
 
 import numpy as np
 import numpyro.distributions as dist
@@ -8,11 +9,20 @@ from scipy import stats
 
 import shiftbayes as sb
 from shiftbayes.inference.diagnostics import judge
+from shiftbayes.inference.priors import describe_prior
 from tests import twins
 from tests.examples import NAMES, RATES, SMALL, clade_near, small_model, table1_model
 from tests.quadrature import default_log_prior, gauss_legendre, log_likelihoods, rate_grid
 
 MAX_Z = 4.5  # a right sampler fails one such comparison in 150,000
+
+
+LOG_UNIFORM = dist.TransformedDistribution(
+    dist.Uniform(math.log(0.2), math.log(0.4)), dist.transforms.ExpTransform()
+)
+TWO_RANGES = dist.MixtureSameFamily(
+    dist.Categorical(np.array([0.5, 0.5])), dist.Uniform(np.array([0.0, 2]), np.array([1.0, 3]))
+)
 
 
 def draws_of(posterior, name):
@@ -101,8 +111,10 @@ def test_a_conjugate_prior_gives_the_known_posterior():
     [
         (dist.Normal(0.05, 0.1), stats.truncnorm(-0.5, np.inf, 0.05, 0.1)),
         (dist.TruncatedNormal(0.1, 0.2, low=0.15, high=0.5), stats.truncnorm(0.25, 2, 0.1, 0.2)),
+        (LOG_UNIFORM, stats.loguniform(0.2, 0.4)),
+        (dist.FoldedDistribution(dist.Uniform(-0.4, -0.2)), stats.uniform(0.2, 0.2)),
     ],
-    ids=["with negative values", "bounded"],
+    ids=["with negative values", "bounded", "transformed", "folded"],
 )
 def test_other_priors_are_cut_to_the_range(prior, twin):
     model = sb.Model(sb.parse_tree(SMALL), fixed={"mu_M": 0})
@@ -172,16 +184,33 @@ def test_divergences_start_it_again_with_shorter_steps(monkeypatch):
     assert (sampler["acceptance"], sampler["divergences"]) == (0.95, 0)
 
 
+def test_an_improper_prior_keeps_its_bounds_and_an_improper_posterior_fails():
+    model = small_model(tips="e", fixed={"lambda_M": 0.4, "mu_M": 0.1, "lambda_S": 0.6})
+    bounded = dist.ImproperUniform(dist.constraints.interval(0.2, 0.4), (), ())
+    draws = draws_of(sb.sample(model, priors={"mu_S": bounded}, seed=1), "mu_S")
+    assert 0.2 <= draws.min() < draws.max() <= 0.4
+    unbounded = dist.ImproperUniform(dist.constraints.positive, (), ())
+    with pytest.warns(sb.ConvergenceWarning, match="improper"):
+        sb.sample(model, priors={"mu_S": unbounded}, seed=1, max_draws=1000)
+
+
+def test_the_record_states_a_composed_prior_in_full():
+    assert describe_prior(LOG_UNIFORM) == (
+        "TransformedDistribution(base_dist=Uniform(low=-1.60944, high=-0.916291), "
+        "transforms=[ExpTransform()])"
+    )
+
+
 def test_each_fault_fails_the_verdict():
     good = np.random.default_rng(1).normal(size=(4, 2000))
-    assert judge({"x": good}, 0).converged
+    assert judge({"x": good}, 0, 1.0).converged
     for draws, divergences, fault in [
         (good, 3, "3 divergences"),
         (good + np.arange(4)[:, None], 0, "R-hat"),
         (good[:, :200], 0, "effective size"),
         (np.ones((4, 2000)), 0, "R-hat nan"),
     ]:
-        verdict = judge({"x": draws}, divergences)
+        verdict = judge({"x": draws}, divergences, 1.0)
         assert not verdict.converged
         assert fault in verdict.text
 
@@ -194,6 +223,7 @@ def test_each_fault_fails_the_verdict():
         ({"mu_S": 0.1}, "NumPyro distribution"),
         ({"mu_S": dist.Poisson(1)}, "continuous"),
         ({"mu_S": dist.Exponential(np.ones(2))}, "of one number"),
+        ({"mu_S": TWO_RANGES}, "different ranges"),
         ({"mu_S": dist.Uniform(-2, -1)}, "no mass"),
         ({"mu_S": dist.Normal(-20, 1)}, "no mass"),
     ],

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -60,6 +62,9 @@ def test_one_tree_however_it_is_written(text, tmp_path):
         (NEXUS.replace(",2:1)", ",1:1)"), "Duplicate tip labels: 'a_x'"),
         ("((a:1,:1):1,c:2);", "no label"),
         ("(a:1,b:1,c:1);", "--allow-polytomies"),
+        ("((a:-3,b:-3):13,(c:5,d:5):5);", "Negative branches put a split 3 "),
+        ("((((a:8,b:8):1,e:9):-4,f:5):5,(c:2,d:2):8);", "Negative branches put a split 4 "),
+        (re.sub(r"([a-h]):", r"(\1:0,\1_2:0):", SMALL), "8 on zero or negative.*duplicate samples"),
         (NEWICK * 2, "more than one tree"),
         ("(" * 110_000 + "a:1", "nested more than"),
     ],

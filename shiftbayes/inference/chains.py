@@ -10,17 +10,17 @@ from numpy.typing import NDArray
 from shiftbayes.inference.chain import CHUNK, advance, begin
 from shiftbayes.inference.target import Target
 from shiftbayes.likelihood.runtime import in_float64
-from shiftbayes.model.parameters import Parameter
+from shiftbayes.model.age_rules import Floats
 
 
 class Chains:
-    """Chains from scattered starts. Each has its own random stream, so threads change nothing."""
+    """A chain from each row of `starts`. Each has its own random stream, so threads change nothing."""
 
     @in_float64
     def __init__(
         self,
         target: Target,
-        parameters: Sequence[Parameter],
+        starts: Floats,
         streams: Sequence[np.random.Generator],
         *,
         warmup: int,
@@ -29,16 +29,16 @@ class Chains:
         self._target = jax.device_put(target)
         self._warmup, self._acceptance = warmup, np.float64(acceptance)
         self._chunks: list[list[dict[str, NDArray]]] = [[] for _ in streams]
-        typical = np.array([one.typical for one in parameters if one.kind != "age"])
+        rates = len(target.coordinates.lower)
         self._chains = [
             begin(
                 self._target,
-                target.coordinates.near(typical * np.exp(rng.uniform(-1, 1, len(typical)))),
-                rng.uniform(*target.age_ranges.T),
+                target.coordinates.near(start[:rates]),
+                start[rates:],
                 rng.integers(2**32, size=2, dtype=np.uint32),
                 warmup=warmup,
             )
-            for rng in streams
+            for start, rng in zip(starts, streams, strict=True)
         ]
 
     def run_to(

@@ -35,9 +35,10 @@ class Coordinates(NamedTuple):
         log_slope = position - straight + straight / self.stretch - squeeze
         return -jnp.expm1(-squeeze) * self.width + self.lower, log_slope.sum()
 
-    def near(self, heights: Floats) -> Floats:
-        """A position whose rates are roughly `heights` above their lower bounds."""
-        heights = np.minimum(heights, self.width)
+    def near(self, rates: Floats) -> Floats:
+        """The position of `rates`, once they are moved well inside their ranges."""
+        above = np.clip(rates - self.lower, 1e-3 * self.unit, 0.999 * self.width)
+        heights = -self.width * np.log1p(-above / self.width)
         straight = self.stretch * np.log1p(heights / (self.unit * self.stretch))
         return straight + np.log(-np.expm1(-straight))
 

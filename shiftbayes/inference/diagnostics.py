@@ -37,11 +37,13 @@ def mixing(draws: Floats) -> Mixing:
         )
 
 
-def judge(draws: Mapping[str, Floats], divergences: int) -> Verdict:
+def judge(draws: Mapping[str, Floats], divergences: int, typical_rate: float) -> Verdict:
     found = {name: mixing(values) for name, values in draws.items()}
     faults = [f"{divergences} divergences"] if divergences else []
     for name, one in found.items():
-        if not one.r_hat <= MAX_R_HAT:
+        if np.median(draws[name]) > 1e20 * max(typical_rate, 1 / typical_rate):
+            faults.append(f"{name} runs off to infinity, so its posterior is improper")
+        elif not one.r_hat <= MAX_R_HAT:
             faults.append(f"R-hat {one.r_hat:.3f} for {name} (at most {MAX_R_HAT} passes)")
         elif not min(one.ess, one.ess_tail) >= MIN_ESS:
             size = min(one.ess, one.ess_tail)

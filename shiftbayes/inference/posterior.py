@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -17,7 +17,9 @@ from shiftbayes.inference.diagnostics import judge
 from shiftbayes.inference.priors import describe_prior, prior_draws, resolve_priors
 from shiftbayes.inference.record import run_record
 from shiftbayes.inference.target import target_for
+from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
+from shiftbayes.model.parameters import Parameter
 from shiftbayes.progress import progress_bar
 from shiftbayes.seeds import resolve_seed
 
@@ -74,12 +76,13 @@ def sample(
     prior_rng, *streams = np.random.default_rng(seed).spawn(1 + chains)
 
     with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
-        # Submitted first, these compile while the sampler is traced.
-        from_prior = pool.submit(
-            lambda: {one.name: prior_draws(one, resolved[one.name], prior_rng) for one in free}
+        drawn = {one.name: prior_draws(one, resolved[one.name], prior_rng) for one in free}
+        prior = {name: one[None] for name, one in drawn.items() if one is not None}
+        starts = _starts(
+            [model.parameters[name] for name in target.names], prior, chains, prior_rng
         )
         for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
-            run = Chains(target, free, streams, warmup=warmup, acceptance=acceptance)
+            run = Chains(target, starts, streams, warmup=warmup, acceptance=acceptance)
             length = first_draws
             label = "Sampling again, with shorter steps" if attempt else "Sampling"
             while True:
@@ -87,13 +90,12 @@ def sample(
                 values = np.moveaxis(statistics.pop("draws"), -1, 0)
                 posterior = dict(zip(target.names, values, strict=True))
                 divergences = int(statistics["diverging"].sum())
-                verdict = judge(posterior, divergences)
+                verdict = judge(posterior, divergences, model.typical_rate)
                 if verdict.converged or divergences or length == max_draws:
                     break
                 length = min(2 * length, max_draws)
             if not divergences:
                 break
-        prior = {name: one[None] for name, one in from_prior.result().items() if one is not None}
 
     if not verdict.converged:
         warnings.warn(verdict.text, ConvergenceWarning, stacklevel=2)
@@ -113,6 +115,21 @@ def sample(
         converged=int(verdict.converged), verdict=verdict.text, record=json.dumps(record)
     )
     return data
+
+
+def _starts(
+    parameters: Sequence[Parameter], prior: dict[str, Any], chains: int, rng: np.random.Generator
+) -> Floats:
+    """Each chain starts in its own slice of each prior, so that R-hat can see separate modes."""
+    columns = []
+    for parameter in parameters:
+        levels = (rng.permutation(chains) + 0.5) / chains
+        if parameter.name in prior:
+            columns.append(np.quantile(prior[parameter.name], levels))
+        else:
+            top = min(parameter.upper, 2 * parameter.typical)
+            columns.append(parameter.lower + levels * (top - parameter.lower))
+    return np.column_stack(columns)
 
 
 def _to_arviz(

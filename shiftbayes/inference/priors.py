@@ -14,13 +14,18 @@ from scipy.optimize import minimize
 
 from shiftbayes.errors import InputError
 from shiftbayes.inference.packed_prior import PackedPrior, pack
+from shiftbayes.inference.prior_support import outside_range, prior_range
 from shiftbayes.likelihood.runtime import compiled, in_float64
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter, check_name
 
 PRIOR_DRAWS = 4000
-MAX_BATCHES = 2000
+MAX_BATCHES = 500
+_INNER_PARTS = (
+    *("base_dist", "transforms"),
+    *("mixing_distribution", "component_distribution", "component_distributions"),
+)
 
 
 class Lomax(dist.Distribution):
@@ -107,30 +112,22 @@ def resolve_priors(model: Model, chosen: Mapping[str, Any]) -> dict[str, Any]:
     return priors
 
 
-@in_float64
-def prior_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
-    """Where both the parameter and its prior are defined. The prior is cut to this range."""
-    support = prior.support
-    lower = max(parameter.lower, float(getattr(support, "lower_bound", -math.inf)))
-    upper = min(parameter.upper, float(getattr(support, "upper_bound", math.inf)))
-    if not lower < upper:
-        raise _outside_range(parameter)
-    return lower, upper
-
-
-def describe_prior(prior: Any) -> str:
-    """The distribution as one would write it, such as "Exponential(rate=10)"."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, dist.Distribution):
-            return describe_prior(value)
-        return ", ".join(f"{number:.6g}" for number in np.ravel(value))
-
-    parts = [*prior.arg_constraints, "base_dist", "mixing_distribution", "component_distribution"]
-    if isinstance(prior, dist.TransformedDistribution) and prior.arg_constraints:
-        parts.remove("base_dist")  # a named family, such as LogNormal: its own arguments say all
-    arguments = [f"{part}={text(getattr(prior, part))}" for part in parts if hasattr(prior, part)]
-    return f"{type(prior).__name__}({', '.join(arguments)})"
+def describe_prior(part: Any) -> str:
+    """A distribution as one would write it, such as "Exponential(rate=10)"."""
+    if isinstance(part, list | tuple):
+        return f"[{', '.join(map(describe_prior, part))}]"
+    if isinstance(part, dist.ImproperUniform):
+        return f"ImproperUniform({getattr(part.support, 'base_constraint', part.support)})"
+    if isinstance(part, dist.Distribution):
+        is_named = isinstance(part, dist.TransformedDistribution) and part.arg_constraints
+        names = [*part.arg_constraints, *([] if is_named else _INNER_PARTS)]
+    elif isinstance(part, dist.transforms.Transform):
+        names = [name for name in vars(part) if name[0] != "_" and name != "domain"]
+    else:
+        numbers = [f"{number:.6g}" for number in np.ravel(part)]
+        return numbers[0] if len(numbers) == 1 else f"[{', '.join(numbers)}]"
+    arguments = [f"{n}={describe_prior(getattr(part, n))}" for n in names if hasattr(part, n)]
+    return f"{type(part).__name__}({', '.join(arguments)})"
 
 
 @compiled
@@ -151,11 +148,4 @@ def prior_draws(parameter: Parameter, prior: Any, rng: np.random.Generator) -> F
         kept = np.concatenate([kept, batch[(lower <= batch) & (batch <= upper)]])
         if len(kept) >= PRIOR_DRAWS:
             return kept[:PRIOR_DRAWS]
-    raise _outside_range(parameter)
-
-
-def _outside_range(parameter: Parameter) -> InputError:
-    return InputError(
-        f"The prior of {parameter.name} has next to no mass in that parameter's range, "
-        f"{parameter.lower:.8g} to {parameter.upper:.8g}. Choose one that does."
-    )
+    raise outside_range(parameter)

@@ -26,19 +26,21 @@ def profile_interval(surface: Surface, peaks: list[Peak], index: int, level: flo
     High means within half the chi-squared quantile of the maximum. `peaks` has the highest point
     of each box. The parameter is not identified if the likelihood is as high at infinity.
     """
-    top = max(peak.value for peak in peaks)
+    best = max(peaks, key=lambda peak: peak.value)
+    top = best.value
     cutoff = top - NormalDist().inv_cdf((1 + level) / 2) ** 2 / 2
     high = [peak for peak in peaks if peak.value > cutoff]
     ends, identified = [], True
     for side in (-1, 1):
-        high.sort(key=lambda peak: -side * peak.point[index])
-        end = high[0].point[index]
+        high.sort(key=lambda peak: (peak is not best, -side * peak.point[index]))
+        end = best.point[index]
         for peak in high:
             wall = (peak.box.lower if side < 0 else peak.box.upper)[index]
             if side * wall <= side * end:
                 continue
             # Another box matters only if it is still high at the end found so far.
-            inside = peak if peak is high[0] else _hold(surface, peak, peak.box, index, end)
+            beyond = side * peak.point[index] >= side * end
+            inside = peak if beyond else _hold(surface, peak, peak.box, index, end)
             if inside.value > cutoff:
                 end, value = _walk(surface, inside, peak.box, index, side, top, cutoff)
                 identified &= not (math.isinf(end) and value > top - FLAT)

@@ -13,7 +13,7 @@ from numpyro.infer.util import log_density
 
 from shiftbayes.inference.coordinates import Coordinates, coordinates_for
 from shiftbayes.inference.packed_prior import PackedPrior, pack
-from shiftbayes.inference.priors import prior_range
+from shiftbayes.inference.prior_support import prior_range
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model

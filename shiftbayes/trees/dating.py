@@ -13,6 +13,7 @@ from shiftbayes.trees.dated_tree import DatedTree
 ROUNDING = 1e-3  # of the tree's height
 SIMULTANEOUS_SHARE = 0.02  # of the splits
 A_FEW_BRANCHES = 5
+LARGEST_MOVE = 0.05  # of the height
 
 
 def date_tree(
@@ -28,12 +29,13 @@ def date_tree(
     the whole tree. A child that would be older than its parent takes the parent's age.
     """
     _check_labels(labels)
-    ages, lowered = _mean_path_ages(parents, lengths)
+    measured = _mean_path_ages(parents, lengths)
+    ages = _in_order(parents, lengths, measured)
     tree = DatedTree(np.array(parents), np.array(ages), tuple(labels))
     if tree.tips > 1 and tree.crown_age == 0:
         raise TreeError("The tree has no height. Use a dated tree, with branch lengths in time.")
     adjustments = _check_depths(tree, _depths(parents, lengths)[tree.tip_nodes])
-    adjustments += _check_simultaneous(tree, lowered, allow_polytomies)
+    adjustments += _check_simultaneous(tree, abs(tree.ages - measured).max(), allow_polytomies)
     return DatedTree(tree.parents, tree.ages, tree.labels, tuple(adjustments))
 
 
@@ -51,8 +53,7 @@ def _depths(parents: Sequence[int], lengths: Sequence[float]) -> NDArray[np.floa
     return np.array(depths)
 
 
-def _mean_path_ages(parents: Sequence[int], lengths: Sequence[float]) -> tuple[list[float], int]:
-    """The ages, and how many nodes were moved down to their parent's age."""
+def _mean_path_ages(parents: Sequence[int], lengths: Sequence[float]) -> list[float]:
     ages = [0.0] * len(parents)
     tips = [0] * len(parents)
     paths: dict[int, list[float]] = {}
@@ -65,16 +66,19 @@ def _mean_path_ages(parents: Sequence[int], lengths: Sequence[float]) -> tuple[l
         if node:
             paths.setdefault(parents[node], []).append(tips[node] * (ages[node] + lengths[node]))
             tips[parents[node]] += tips[node]
-    lowered = 0
-    ages[0] = max(ages[0], 0.0)
+    return ages
+
+
+def _in_order(parents: Sequence[int], lengths: Sequence[float], ages: list[float]) -> list[float]:
+    """`ages` with no node older than its parent, or younger than the present."""
+    ordered = [max(ages[0], 0.0)]
+    inner = set(parents)
     for node in range(1, len(parents)):
-        if tips[node] > 1:
-            limit = ages[parents[node]]
-            # A branch of no length must not gain one from the rounding below it.
-            age = limit if lengths[node] <= 0 else min(max(ages[node], 0.0), limit)
-            lowered += lengths[node] <= 0
-            ages[node] = age
-    return ages, lowered
+        limit = ordered[parents[node]]
+        # A branch of no length must not gain one from the rounding below it.
+        empty = lengths[node] <= 0 and node in inner
+        ordered.append(limit if empty else min(max(ages[node], 0.0), limit))
+    return ordered
 
 
 def _check_depths(tree: DatedTree, depths: NDArray[np.float64]) -> list[str]:
@@ -96,19 +100,28 @@ def _check_depths(tree: DatedTree, depths: NDArray[np.float64]) -> list[str]:
     return []
 
 
-def _check_simultaneous(tree: DatedTree, empty_branches: int, allowed: bool) -> list[str]:
+def _check_simultaneous(tree: DatedTree, largest_move: float, allowed: bool) -> list[str]:
     unresolved = int(np.maximum(tree.child_counts - 2, 0).sum())
-    if not unresolved + empty_branches:
+    inner = np.flatnonzero(tree.child_counts)[1:]
+    ages = tree.ages[inner]
+    empty = int(np.sum((ages == tree.ages[tree.parents[inner]]) | (ages == 0)))
+    if not unresolved + empty:
         return []
-    causes = {"in polytomies": unresolved, "on zero or negative branches": empty_branches}
+    if largest_move > LARGEST_MOVE * tree.crown_age:
+        raise TreeError(
+            f"Negative branches put a split {largest_move:.4g} before its parent or after the "
+            f"present, over {LARGEST_MOVE:.0%} of the height. Summarise the dates again so that "
+            "they are in order, for instance with common-ancestor heights."
+        )
+    causes = {"in polytomies": unresolved, "on zero or negative branches": empty}
     found = " and ".join(f"{count} {cause}" for cause, count in causes.items() if count)
     limit = SIMULTANEOUS_SHARE * (tree.tips - 1)
-    if not allowed and (
-        unresolved > limit or unresolved + empty_branches > max(limit, A_FEW_BRANCHES)
-    ):
+    if not allowed and (unresolved > limit or unresolved + empty > max(limit, A_FEW_BRANCHES)):
         raise TreeError(
             f"Too many of the tree's {tree.tips - 1} splits have no age of their own: {found} "
             f"(the limit is {SIMULTANEOUS_SHARE:.0%}). That biases the rates. Resolve and date "
-            "them, or take them as simultaneous with --allow-polytomies (allow_polytomies=True)."
+            "them and prune duplicate samples, or take them as simultaneous with "
+            "--allow-polytomies (allow_polytomies=True)."
         )
-    return [f"Splits taken as simultaneous with their parent: {found}."]
+    moved = f" None moved by more than {largest_move:.2g}." if empty else ""
+    return [f"Splits taken as simultaneous with their parent or the present: {found}.{moved}"]
