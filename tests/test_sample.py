@@ -20,8 +20,8 @@ MAX_Z = 4.5  # a right sampler fails one such comparison in 150,000
 LOG_UNIFORM = dist.TransformedDistribution(
     dist.Uniform(math.log(0.2), math.log(0.4)), dist.transforms.ExpTransform()
 )
-TWO_RANGES = dist.MixtureSameFamily(
-    dist.Categorical(np.array([0.5, 0.5])), dist.Uniform(np.array([0.0, 2]), np.array([1.0, 3]))
+TWO_RANGES = dist.MixtureGeneral(
+    dist.Categorical(np.array([0.5, 0.5])), [dist.Uniform(0, 1), dist.Uniform(2, 3)]
 )
 
 

@@ -14,7 +14,7 @@ from shiftbayes.model.age_rules import Floats
 
 
 class Chains:
-    """A chain from each row of `starts`. Each has its own random stream, so threads change nothing."""
+    """A chain from each row of `starts`. Each has its own random stream, whatever its thread."""
 
     @in_float64
     def __init__(

@@ -37,8 +37,6 @@ def _ends(prior: Any) -> list[tuple[float, float]]:
     """The ends of the support of each part of a mixture, or of the one distribution."""
     if isinstance(prior, dist.MixtureGeneral):
         return [ends for part in prior.component_distributions for ends in _ends(part)]
-    if isinstance(prior, dist.MixtureSameFamily):
-        return _ends(prior.component_distribution)
     if isinstance(prior, dist.TransformedDistribution) and not prior.arg_constraints:
         # NumPyro gives the range of the last transform, whatever went into it.
         found = _ends(prior.base_dist)
@@ -46,10 +44,8 @@ def _ends(prior: Any) -> list[tuple[float, float]]:
             found = [one for ends in found for one in _transformed(ends, transform)]
         return found
     support = getattr(prior.support, "base_constraint", prior.support)
-    ends = np.broadcast(
-        getattr(support, "lower_bound", -math.inf), getattr(support, "upper_bound", math.inf)
-    )
-    return [(float(low), float(high)) for low, high in ends]
+    lower = float(getattr(support, "lower_bound", -math.inf))
+    return [(lower, float(getattr(support, "upper_bound", math.inf)))]
 
 
 def _transformed(ends: tuple[float, float], transform: Any) -> list[tuple[float, float]]:
