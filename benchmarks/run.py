@@ -52,7 +52,7 @@ LOOPS = {
 
 def loop_seconds(loop, model, rates):
     def job():
-        loop(model.likelihood, np.array(list(rates.values()))).block_until_ready()
+        loop(model.likelihood_function, np.array(list(rates.values()))).block_until_ready()
 
     job()
     return seconds_of(job) / LOOP

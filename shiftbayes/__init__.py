@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING, Any
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, TreeError
 
 if TYPE_CHECKING:
+    from shiftbayes.inference.batches import maximize_many
+    from shiftbayes.inference.bootstrap import Bootstrap, bootstrap
+    from shiftbayes.inference.evidence import Evidence, compare, marginal_likelihood
     from shiftbayes.inference.maximum_likelihood import Maximum, maximize
     from shiftbayes.inference.posterior import sample
+    from shiftbayes.inference.predictive import posterior_predictive
     from shiftbayes.inference.priors import default_priors
+    from shiftbayes.inference.shift_test import ShiftTest, test
     from shiftbayes.inference.summary import summarize
     from shiftbayes.model.model import Model
     from shiftbayes.model.shift import Shift
@@ -19,40 +24,58 @@ if TYPE_CHECKING:
 
 # Imported on first use: JAX takes a second to load, and `--help` needs none of it.
 _MODULES = {
+    "Bootstrap": "inference.bootstrap",
     "DatedTree": "trees.dated_tree",
+    "Evidence": "inference.evidence",
     "Maximum": "inference.maximum_likelihood",
     "Model": "model.model",
     "Shift": "model.shift",
+    "ShiftTest": "inference.shift_test",
     "Simulation": "simulation.conditioned",
+    "bootstrap": "inference.bootstrap",
+    "compare": "inference.evidence",
     "default_priors": "inference.priors",
+    "marginal_likelihood": "inference.evidence",
     "maximize": "inference.maximum_likelihood",
+    "maximize_many": "inference.batches",
     "parse_tree": "trees.reading",
+    "posterior_predictive": "inference.predictive",
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
     "sample": "inference.posterior",
     "simulate": "simulation.conditioned",
     "summarize": "inference.summary",
+    "test": "inference.shift_test",
     "to_newick": "trees.writing",
 }
 
 __all__ = [
+    "Bootstrap",
     "ConvergenceWarning",
     "DatedTree",
+    "Evidence",
     "FitError",
     "InputError",
     "Maximum",
     "Model",
     "Shift",
+    "ShiftTest",
     "Simulation",
     "TreeError",
+    "bootstrap",
+    "compare",
     "default_priors",
+    "marginal_likelihood",
     "maximize",
+    "maximize_many",
     "parse_tree",
+    "posterior_predictive",
     "read_tree",
     "read_trees",
     "sample",
     "simulate",
     "summarize",
+    "test",
     "to_newick",
 ]
 

@@ -15,6 +15,10 @@ class TreeError(InputError):
     """A file does not hold a usable dated tree."""
 
 
+class SimulationLimitError(InputError):
+    """A process is too large to simulate, or too rarely meets its conditioning."""
+
+
 class FitError(RuntimeError):
     """No maximum of the likelihood was found, so there is no estimate."""
 

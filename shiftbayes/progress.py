@@ -1,11 +1,14 @@
 """A progress bar on standard error."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+Item = TypeVar("Item")
 
 
 @contextmanager
@@ -20,3 +23,13 @@ def progress_bar(show: bool | None) -> Iterator[Callable[[str, int, int], None]]
         yield lambda description, done, total: bar.update(
             task, description=description, completed=done, total=total
         )
+
+
+def counted(
+    items: Iterable[Item], total: int, description: str, show: bool | None
+) -> Iterator[Item]:
+    """`items`, with a bar that counts them as they are taken."""
+    with progress_bar(show) as report:
+        for done, item in enumerate(items):
+            report(description, done, total)
+            yield item

@@ -4,9 +4,30 @@ import itertools
 
 import jax
 import numpy as np
+from arviz_stats.base import array_stats
 from scipy import stats
+from scipy.special import logsumexp
 
 import shiftbayes as sb
+from tests.examples import RATES
+
+MAX_Z = 4.5  # a right sampler fails one such comparison in 150,000
+
+
+def draws_of(posterior, name):
+    return posterior["posterior"][name].to_numpy()
+
+
+def assert_mean(values, expected):
+    assert abs(values.mean() - expected) < MAX_Z * array_stats.mcse(values, method="mean")
+
+
+def assert_moments(draws, points, log_weights):
+    """The draws' mean and variance are those of the weighted points, within Monte Carlo error."""
+    weights = np.exp(log_weights - log_weights.max())
+    mean = np.average(points, weights=weights)
+    assert_mean(draws, mean)
+    assert_mean((draws - mean) ** 2, np.average((points - mean) ** 2, weights=weights))
 
 
 def gauss_legendre(edges, order):
@@ -38,10 +59,13 @@ def rate_grid(speciation, extinction):
     return lambdas[inside], np.broadcast_to(mus, lambdas.shape)[inside], np.log(weights[inside])
 
 
+_at_each = jax.jit(lambda likelihood, points: jax.lax.map(likelihood, points))
+
+
 def log_likelihoods(model, params):
-    params = dict(zip(params, np.broadcast_arrays(*params.values()), strict=True))
+    points = np.broadcast_arrays(*(params[name] for name in model.parameters.free_names))
     with jax.enable_x64(True):
-        return np.array(jax.lax.map(model.jax_log_likelihood, params))
+        return np.array(_at_each(model.likelihood_function, np.column_stack(points)))
 
 
 def default_log_prior(model, speciation, extinction):
@@ -49,3 +73,25 @@ def default_log_prior(model, speciation, extinction):
     return stats.lognorm.logpdf(speciation, 1.5, scale=rate) + stats.lomax.logpdf(
         extinction, 3, scale=4 * rate
     )
+
+
+def wide_grid(model, step=0.1):
+    """One regime's rates on an even grid of logarithms, with log weights that hold the prior."""
+    rate = sb.default_priors(model)["mu_M"].scale / 4
+    logs = np.meshgrid(np.arange(-9, 7, step / 2), np.arange(-12, 7, step))
+    lambdas, mus = (rate * np.exp(one.ravel()) for one in logs)
+    return (
+        lambdas,
+        mus,
+        np.log(lambdas * mus * step**2 / 2) + default_log_prior(model, lambdas, mus),
+    )
+
+
+def log_evidence(model):
+    """Under `subclade` or `all` the likelihood is a product over the regimes."""
+    lambdas, mus, log_weights = wide_grid(model)
+    total = -model.log_likelihood(RATES)
+    for regime in "MS":
+        grid = {f"lambda_{regime}": lambdas, f"mu_{regime}": mus}
+        total += logsumexp(log_weights + log_likelihoods(model, RATES | grid))
+    return total

@@ -154,6 +154,8 @@ def test_check(run):
         ("small.nwk --shift a,h", "is the root"),
         ("small.nwk --shift a,b --sampling 1.5", "(0, 1]"),
         ("small.nwk --shift f,h@5 --condition all", "violates condition 'all'"),
+        ("small.nwk --lineage unobserved@2 --method ml", "degenerate"),
+        ("small.nwk --lineage any", "has no age"),
         ("small.nwk --fix mu_M", "--fix mu_M=0"),
         ("small.nwk --prior mu_M=Expo(1)", "'Exponential'"),
         ("small.nwk --prior mu_M=Exponential(-1)", "wrong arguments"),
@@ -203,6 +205,37 @@ def test_labels_stay_text(run, tmp_path):
     assert "<b>" not in page
     assert "&lt;b&gt;" in page
     assert label in images(page)[0].itertext()
+
+
+def test_the_test_command(run, tmp_path):
+    options = ["--change", "speciation", "--replicates", 19, "--seed", 1]
+    printed = run("test", *TABLE1, *options).stdout
+    out = tmp_path / "shiftbayes-test"
+    result = json.loads((out / "result.json").read_text())
+    assert result["settings"]["tied"] == {"mu_S": "mu_M"}
+    assert (result["converged"], result["likelihood_ratio"]["replicates"]) == (True, 19)
+    rows = list(csv.DictReader((out / "sensitivity.csv").read_text().splitlines()))
+    assert float(rows[1]["log_bayes_factor"]) == result["log_bayes_factor"]
+    for text in (printed, (out / "report.html").read_text(encoding="utf-8")):
+        assert f"over a dummy shift is {result['log_bayes_factor']:.2f}" in text
+        assert "shiftbayes scan" in text
+
+
+def test_an_unnamed_lineage_and_a_predictive_check(run, tmp_path):
+    (tmp_path / "odd.nwk").write_text(SMALL.replace("e:", "'=1+1':"))
+    run("fit", "odd.nwk", "--lineage", "any@2.5", "--predictive", 50, "--seed", 1, "--out", "out")
+    rows = list(csv.DictReader((tmp_path / "out/lineages.csv").read_text().splitlines()))
+    assert sorted(row["first_tip"] for row in rows) == ["", "'=1+1", "a", "c", "d", "f", "h"]
+    assert sum(float(row["probability"]) for row in rows) == pytest.approx(1)
+    assert len(images((tmp_path / "out/report.html").read_text(encoding="utf-8"))) == 3
+
+
+def test_an_uncorrected_fit_is_labelled_everywhere(run, tmp_path):
+    options = ["--likelihood", "pass-up", "--bootstrap", 20, "--seed", 1, "--out", "out"]
+    assert "UNCORRECTED" in run("fit", *TABLE1, *ML, *options).stdout
+    for name in ("report.html", "parameters.csv", "derived.csv", "bootstrap.csv"):
+        assert "uncorrected" in (tmp_path / "out" / name).read_text(encoding="utf-8").lower()
+    assert json.loads((tmp_path / "out/result.json").read_text())["uncorrected"] is True
 
 
 def test_shift_syntax():

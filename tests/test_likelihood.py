@@ -24,7 +24,11 @@ from tests.examples import (
     table1_model,
 )
 
-REFERENCE = json.loads((DATA / "single.json").read_text())
+REFERENCE = [
+    case
+    for name in ("single", "unmapped", "uncorrected")
+    for case in json.loads((DATA / f"{name}.json").read_text())
+]
 BENCH = json.loads((DATA / "bench.json").read_text())
 
 value_and_gradient = jax.jit(jax.value_and_grad(lambda rates, likelihood: likelihood(rates)))
@@ -36,7 +40,7 @@ def named(rates):
 
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["id"])
 def test_reference_values(case):
-    options = {key: case[key] for key in ("condition", "sampling") if key in case}
+    options = {key: case[key] for key in ("condition", "sampling", "likelihood") if key in case}
     shifts = [sb.Shift(**shift) for shift in case["shifts"]]
     value = sb.Model(sb.parse_tree(case["newick"]), shifts, **options).log_likelihood(
         case["params"]
@@ -127,7 +131,7 @@ def test_corners_against_mpmath(corner, float64):
         slopes = {c: [float((one[c] - expected[c]) / step) for one in moved] for c in CONDITIONS}
     for condition in CONDITIONS:
         model = small_model(condition=condition, **options)
-        value, gradient = value_and_gradient(np.array(rates, float), model.likelihood)
+        value, gradient = value_and_gradient(np.array(rates, float), model.likelihood_function)
         assert value == pytest.approx(float(expected[condition]), abs=1e-9)
         assert gradient == pytest.approx(slopes[condition], rel=1e-8, abs=1e-8)
 
@@ -137,8 +141,8 @@ def test_gradient_and_hessian_against_finite_differences(condition, float64):
     model = table1_model(age=None, condition=condition, sampling=0.6)
     age = model.parameters["age_S"]
     point = np.array([0.45, 0.2, 0.7, 0.3, (age.lower + (*age.jumps, age.upper)[0]) / 2])
-    gradient_of = jax.jit(jax.grad(model.likelihood))
-    hessian = jax.jit(jax.hessian(model.likelihood))(point)
+    gradient_of = jax.jit(jax.grad(model.likelihood_function))
+    hessian = jax.jit(jax.hessian(model.likelihood_function))(point)
 
     def value_of(point):
         return model.log_likelihood(dict(zip(model.parameters.names, point, strict=True)))

@@ -131,7 +131,7 @@ def test_an_unknown_age_does_not_hide_that(whales):
 
 
 def test_a_search_that_does_not_converge_raises(monkeypatch):
-    climb = Surface.climb
-    monkeypatch.setattr(Surface, "climb", lambda *args: climb(*args)._replace(converged=False))
+    run = Surface.run
+    monkeypatch.setattr(Surface, "run", lambda *args: run(*args)._replace(converged=False))
     with pytest.raises(sb.FitError, match="No maximum"):
         sb.maximize(table1_model(condition="all"))

@@ -12,10 +12,16 @@ from shiftbayes.inference.diagnostics import judge
 from shiftbayes.inference.priors import describe_prior
 from tests import twins
 from tests.examples import NAMES, RATES, SMALL, clade_near, small_model, table1_model
-from tests.quadrature import default_log_prior, gauss_legendre, log_likelihoods, rate_grid
-
-MAX_Z = 4.5  # a right sampler fails one such comparison in 150,000
-
+from tests.quadrature import (
+    MAX_Z,
+    assert_mean,
+    assert_moments,
+    default_log_prior,
+    draws_of,
+    gauss_legendre,
+    log_likelihoods,
+    rate_grid,
+)
 
 LOG_UNIFORM = dist.TransformedDistribution(
     dist.Uniform(math.log(0.2), math.log(0.4)), dist.transforms.ExpTransform()
@@ -23,22 +29,6 @@ LOG_UNIFORM = dist.TransformedDistribution(
 TWO_RANGES = dist.MixtureGeneral(
     dist.Categorical(np.array([0.5, 0.5])), [dist.Uniform(0, 1), dist.Uniform(2, 3)]
 )
-
-
-def draws_of(posterior, name):
-    return posterior["posterior"][name].to_numpy()
-
-
-def assert_mean(values, expected):
-    assert abs(values.mean() - expected) < MAX_Z * array_stats.mcse(values, method="mean")
-
-
-def assert_moments(draws, points, log_weights):
-    """The draws' mean and variance are those of the weighted points, within Monte Carlo error."""
-    weights = np.exp(log_weights - log_weights.max())
-    mean = np.average(points, weights=weights)
-    assert_mean(draws, mean)
-    assert_mean((draws - mean) ** 2, np.average((points - mean) ** 2, weights=weights))
 
 
 def assert_converged_and_equal_to_quadrature(model):

@@ -15,41 +15,16 @@ MAX_Z = 4  # a right likelihood fails one such comparison in 16,000
 TRUTH = np.array([0.5, 0.3, 0.7, 0.25])
 PARAMS = dict(zip(NAMES, TRUTH, strict=True))
 
-scores_of = jax.jit(jax.vmap(jax.grad(lambda rates, likelihood: likelihood(rates)), (None, 0)))
+score_of = jax.jit(jax.grad(lambda rates, likelihood: likelihood(rates)))
 
 
 def scores(models, truth=TRUTH):
-    stacked = jax.tree.map(lambda *parts: np.stack(parts), *(one.likelihood for one in models))
-    return np.array(scores_of(truth, stacked))
+    return np.array([score_of(truth, model.likelihood_function) for model in models])
 
 
 def z_of_mean(values, expected=0.0):
     values = np.asarray(values, float)
     return (values.mean(axis=0) - expected) / values.std(axis=0, ddof=1) * np.sqrt(len(values))
-
-
-def slopes(function):
-    return [(function(TRUTH + step) - function(TRUTH - step)) / 2e-5 for step in 1e-5 * np.eye(4)]
-
-
-def unobserved_scores(trees, sampling, stem_age):
-    """Under `crown` the shift may leave no tip. Such trees have the likelihood of eq. 22."""
-
-    def log_unobserved(case, rates):
-        lineages = np.sum(case.births > case.age)
-        lost = [1 - twins.sampled(*pair, case.age, sampling)[0] for pair in (rates[:2], rates[2:])]
-        hidden = 1 - lineages * twins.mean_inverse_species(case, rates[:2])
-        nee = twins.nee(case.births, case.founders, rates[:2], sampling)
-        return float(nee + np.log(hidden * lost[1] / lost[0]))
-
-    options = {"sampling": sampling, "stem_age": stem_age}
-    none, crown = (scores([small_model(4, condition=c, **options)])[0] for c in ("none", "crown"))
-    rows = []
-    for tree in trees:
-        births = np.array([stem_age or 10, *tree.split_ages()])
-        case = twins.Case(births, 1 if stem_age else 2, np.empty(0), 4, sampling)
-        rows.append(slopes(lambda rates, case=case: log_unobserved(case, rates)) + crown - none)
-    return np.reshape(rows, (-1, 4))
 
 
 @pytest.mark.parametrize(("sampling", "stem_age"), [(1.0, None), (0.4, None), (0.7, 10.0)])
@@ -58,25 +33,32 @@ def test_the_mean_score_is_zero(condition, sampling, stem_age, float64):
     options = {"condition": condition, "sampling": sampling, "stem_age": stem_age}
     origin = {"crown_age": None if stem_age else 10, "shift_age": 4}
     runs = [sb.simulate(PARAMS, **origin, **options, seed=1, replicate=n) for n in range(TREES)]
-    observed = scores([sb.Model(run.tree, run.shifts, **options) for run in runs if run.shifts])
-    lost = [run.tree for run in runs if not run.shifts]
-    assert bool(lost) == (condition == "crown")
-    z = z_of_mean(np.vstack([observed, unobserved_scores(lost, sampling, stem_age)]))
-    print(f"z = {z.round(2)}")
+    # Under `crown` the shift may leave no tip, and such trees have the likelihood of eq. 22.
+    lost = [sb.Shift(lineage="unobserved", age=4)]
+    assert all(run.shifts for run in runs) == (condition != "crown")
+    z = z_of_mean(scores(sb.Model(run.tree, run.shifts or lost, **options) for run in runs))
+    print(f"{options}: z = {z.round(2)}")
+    assert abs(z).max() < MAX_Z
+
+
+@pytest.mark.parametrize(
+    ("lineage", "condition"), [("any", "crown"), ("observed", "subclade"), ("observed", "all")]
+)
+def test_the_mean_score_is_zero_when_the_lineage_is_not_named(lineage, condition, float64):
+    options = {"condition": condition, "sampling": 0.7}
+    origin = {"crown_age": 10, "shift_age": 4}
+    runs = (sb.simulate(PARAMS, **origin, **options, seed=6, replicate=n) for n in range(TREES))
+    shifts = [sb.Shift(lineage=lineage, age=4)]
+    z = z_of_mean(scores(sb.Model(run.tree, shifts, **options) for run in runs))
+    print(f"{lineage}, {options}: z = {z.round(2)}")
     assert abs(z).max() < MAX_Z
 
 
 def test_the_score_test_rejects_the_uncorrected_likelihood(float64):
-    runs = [
-        sb.simulate(PARAMS, crown_age=10, shift_age=4, seed=1, replicate=n) for n in range(TREES)
-    ]
-    models = [sb.Model(run.tree, run.shifts) for run in runs]
-    correction = [
-        slopes(lambda rates, case=case: np.log(twins.mean_inverse_species(case, rates[:2])))
-        for case in map(twins.case_of, models)
-    ]
-    z = z_of_mean(scores(models) - correction)
-    print(f"z = {z.round(2)}")
+    origin = {"crown_age": 10, "shift_age": 4}
+    runs = (sb.simulate(PARAMS, **origin, seed=1, replicate=n) for n in range(TREES))
+    z = z_of_mean(scores(sb.Model(run.tree, run.shifts, likelihood="recompute") for run in runs))
+    print(f"uncorrected: z = {z.round(2)}")
     assert abs(z).max() > MAX_Z
 
 

@@ -1,52 +1,77 @@
-"""Running a fit, saving it and printing it, for `fit` and `demo`."""
+"""What the analyses share: a model from the options, and a result saved and printed."""
 
 import warnings
 from collections.abc import Mapping
-from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 import shiftbayes as sb
+from shiftbayes.cli.options import parse_lineage, parse_number, parse_pairs, parse_shift
 from shiftbayes.cli.startup import use_compile_cache
 from shiftbayes.report import sentences
 from shiftbayes.report.folder import ResultFolder, json_text
-from shiftbayes.report.tables import display_rows
+from shiftbayes.report.tables import tables
 
 if TYPE_CHECKING:
-    from shiftbayes.model.model import Model
+    from xarray import DataTree
 
 NOT_CONVERGED = 3
-FIT_FILES = ("parameters.csv", "derived.csv", "posterior.nc", "report.html", "result.json")
+_TABLES = ("parameters", "derived", "lineages", "bootstrap", "predictive", "sensitivity")
+_FILES = (*(f"{name}.csv" for name in _TABLES), "posterior.nc", "report.html", "result.json")
 
 
-class Method(StrEnum):
-    nuts = "nuts"
-    ml = "ml"
-
-
-def analyse(
-    model: "Model",
-    method: Method,
-    options: Mapping[str, Any],
-    folder: ResultFolder,
-    *,
-    as_json: bool,
-    truth: Mapping[str, float] | None = None,
-) -> None:
-    """`options` go to `sample` or `maximize`, except those that are None."""
+def begin(command: str, out: Path | None, overwrite: bool) -> ResultFolder:
+    folder = ResultFolder(out, f"shiftbayes-{command}", _FILES, overwrite=overwrite)
+    warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed at the end
     use_compile_cache()
-    warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed below
-    options = {name: value for name, value in options.items() if value is not None}
-    posterior = None
-    if method is Method.ml:
-        result = _maximum(model, options)
-    else:
-        posterior = sb.sample(model, **options)
-        result = sb.summarize(posterior)
-    for name, value in (truth or {}).items():
-        result["parameters"][name]["truth"] = value
+    return folder
 
+
+def model_from(
+    tree_file: Path,
+    allow_polytomies: bool,
+    shift: list[str] | None,
+    lineage: str | None,
+    fix: list[str] | None,
+    tie: list[str] | None,
+    **settings: Any,
+) -> "sb.Model":
+    shifts = [parse_shift(text) for text in shift or ()]
+    if lineage is not None:
+        if shifts:
+            raise sb.InputError("Give either --shift, which names the lineage, or --lineage.")
+        shifts = [parse_lineage(lineage)]
+    fixed = parse_pairs(fix, "--fix", "mu_M=0")
+    return sb.Model(
+        sb.read_tree(tree_file, allow_polytomies=allow_polytomies),
+        shifts,
+        fixed={name: parse_number(text, f"The value of {name}") for name, text in fixed.items()},
+        tied=parse_pairs(tie, "--tie", "mu_S=mu_M"),
+        **settings,
+    )
+
+
+def priors_from(texts: list[str] | None) -> dict[str, Any]:
+    from shiftbayes.cli.prior_syntax import parse_prior
+
+    pairs = parse_pairs(texts, "--prior", "'mu_M=Exponential(10)'")
+    return {name: parse_prior(text) for name, text in pairs.items()}
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that were set, so that each default is stated once, in the library."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def finish(
+    folder: ResultFolder,
+    model: "sb.Model",
+    result: Mapping[str, Any],
+    posterior: "DataTree | None",
+    as_json: bool,
+) -> None:
     from shiftbayes.report.saving import write_fit
 
     with folder.writing() as scratch:
@@ -60,23 +85,13 @@ def analyse(
         raise typer.Exit(NOT_CONVERGED)
 
 
-def _maximum(model: "Model", options: Mapping[str, Any]) -> dict[str, Any]:
-    from shiftbayes.inference.summary import summarize_failure
-
-    try:
-        return sb.summarize(sb.maximize(model, **options))
-    except sb.FitError as error:
-        return summarize_failure(model, error, options.get("seed", 0))
-
-
 def _print(result: Mapping[str, Any]) -> None:
     print(sentences.question(result), *result["tree"]["adjustments"], sep="\n", end="\n\n")
-    for section in ("parameters", "derived"):
-        if rows := display_rows(result, section):
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            for row in rows:
-                print("   ".join(map(str.ljust, row, widths)).rstrip())
-            print()
+    for title, rows in tables(result):
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        print(title, *lines, sep="\n", end="\n\n")
     if result.get("log_likelihood") is not None:
         print(f"Log-likelihood {result['log_likelihood']:.4f}, AIC {result['aic']:.2f}.")
-    print(*filter(None, [sentences.finding(result), result["verdict"]]), sep="\n")
+    closing = [*sentences.findings(result), result["verdict"], sentences.caution(result)]
+    print(*filter(None, closing), sep="\n")

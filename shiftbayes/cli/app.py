@@ -10,6 +10,7 @@ import shiftbayes
 from shiftbayes.cli.check import check
 from shiftbayes.cli.demo import demo
 from shiftbayes.cli.fit import fit
+from shiftbayes.cli.shift_test import test
 from shiftbayes.cli.simulate import simulate
 from shiftbayes.cli.startup import collect_garbage_rarely
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, fit, simulate):
+for command in (demo, check, fit, test, simulate):
     app.command()(command)
 
 
@@ -51,6 +52,6 @@ def main() -> None:
     collect_garbage_rarely()
     try:
         app(prog_name="shiftbayes")
-    except shiftbayes.InputError as error:
+    except (shiftbayes.InputError, shiftbayes.FitError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

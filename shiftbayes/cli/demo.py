@@ -4,9 +4,7 @@ import json
 from importlib.resources import as_file, files
 
 import shiftbayes as sb
-from shiftbayes.cli import options
-from shiftbayes.cli.analysis import FIT_FILES, Method, analyse
-from shiftbayes.report.folder import ResultFolder
+from shiftbayes.cli import analysis, options
 
 
 def demo(
@@ -16,11 +14,15 @@ def demo(
     as_json: options.Json = False,
 ) -> None:
     """Fit a bundled simulated tree, beside its true rates."""
-    folder = ResultFolder(out, "shiftbayes-demo", FIT_FILES, overwrite=overwrite)
+    folder = analysis.begin("demo", out, overwrite)
     bundle = files("shiftbayes") / "demo"
     truth = json.loads((bundle / "truth.json").read_text(encoding="utf-8"))
     with as_file(bundle / "trees.nwk") as path:
         tree = sb.read_tree(path)
     shifts = [sb.Shift(**shift) for shift in truth["trees"][0]["shifts"]]
     model = sb.Model(tree, shifts, condition=truth["condition"], sampling=truth["sampling"])
-    analyse(model, Method.nuts, {"seed": seed}, folder, as_json=as_json, truth=truth["params"])
+    posterior = sb.sample(model, seed=seed)
+    result = sb.summarize(posterior)
+    for name, value in truth["params"].items():
+        result["parameters"][name]["truth"] = value
+    analysis.finish(folder, model, result, posterior, as_json)

@@ -1,26 +1,24 @@
 """`shiftbayes fit`."""
 
+from enum import StrEnum
 from typing import Annotated, Any
 
 from typer import Option
 
 import shiftbayes as sb
-from shiftbayes.cli import options
-from shiftbayes.cli.analysis import FIT_FILES, Method, analyse
-from shiftbayes.cli.options import parse_number, parse_pairs, parse_shift
-from shiftbayes.report.folder import ResultFolder
+from shiftbayes.cli import analysis, options
+from shiftbayes.cli.analysis import given
+
+
+class Method(StrEnum):
+    nuts = "nuts"
+    ml = "ml"
 
 
 def fit(
     tree_file: options.TreeFile,
-    shift: Annotated[
-        list[str] | None,
-        Option(
-            metavar="TIP,TIP[@AGE]",
-            help="A shift on the branch above these tips' common ancestor. Without an age, the "
-            "age is estimated. Without this option, the whole tree has one pair of rates.",
-        ),
-    ] = None,
+    shift: options.Shifts = None,
+    lineage: options.Lineage = None,
     method: Annotated[
         Method,
         Option(case_sensitive=False, help="nuts for the posterior, ml for maximum likelihood."),
@@ -28,22 +26,19 @@ def fit(
     condition: options.Condition = None,
     sampling: options.Sampling = 1.0,
     stem_age: options.StemAge = None,
-    fix: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Fix a parameter: mu_M=0. Repeatable.")
-    ] = None,
-    tie: Annotated[
-        list[str] | None, Option(metavar="NAME=NAME", help="Tie two rates: mu_S=mu_M. Repeatable.")
-    ] = None,
-    prior: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=PRIOR", help="Replace a prior: 'mu_M=Exponential(10)'. Repeatable."),
-    ] = None,
-    draws: Annotated[
+    likelihood: options.Likelihood = "corrected",
+    fix: options.Fix = None,
+    tie: options.Tie = None,
+    prior: options.Prior = None,
+    draws: options.Draws = None,
+    max_draws: options.MaxDraws = None,
+    predictive: Annotated[
         int | None,
-        Option(metavar="N", help="Draws a chain before the first verdict. Default: 1000."),
+        Option(metavar="N", min=1, help="Check the posterior against N simulated trees."),
     ] = None,
-    max_draws: Annotated[
-        int | None, Option(metavar="N", help="The most draws a chain. Default: 32000.")
+    bootstrap: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Bias and intervals of ml, from N simulated trees."),
     ] = None,
     allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
@@ -52,25 +47,34 @@ def fit(
     as_json: options.Json = False,
 ) -> None:
     """Estimate the rates of a clade and of the rest of the tree."""
-    if method is Method.ml and (prior or draws is not None or max_draws is not None):
-        raise sb.InputError("--prior, --draws and --max-draws do nothing with --method ml.")
-    folder = ResultFolder(out, "shiftbayes-fit", FIT_FILES, overwrite=overwrite)
-    shifts = [parse_shift(text) for text in shift or ()]
-    fixed = parse_pairs(fix, "--fix", "mu_M=0")
-    tree = sb.read_tree(tree_file, allow_polytomies=allow_polytomies)
-    model = sb.Model(
-        tree,
-        shifts,
-        condition=condition,
-        sampling=sampling,
-        stem_age=stem_age,
-        fixed={name: parse_number(text, f"The value of {name}") for name, text in fixed.items()},
-        tied=parse_pairs(tie, "--tie", "mu_S=mu_M"),
+    if method is Method.ml and given(p=prior, d=draws, m=max_draws, c=predictive):
+        raise sb.InputError("--prior, --draws, --max-draws and --predictive do nothing with ml.")
+    if method is Method.nuts and bootstrap:
+        raise sb.InputError("--bootstrap is for maximum likelihood. Add --method ml.")
+    folder = analysis.begin("fit", out, overwrite)
+    settings = given(
+        condition=condition, sampling=sampling, stem_age=stem_age, likelihood=likelihood
     )
-    settings: dict[str, Any] = {"seed": seed, "draws": draws, "max_draws": max_draws}
-    if prior:
-        from shiftbayes.cli.prior_syntax import parse_prior
+    model = analysis.model_from(tree_file, allow_polytomies, shift, lineage, fix, tie, **settings)
+    posterior = None
+    if method is Method.ml:
+        result = _maximum(model, seed, bootstrap)
+    else:
+        lengths = given(draws=draws, max_draws=max_draws)
+        posterior = sb.sample(model, priors=analysis.priors_from(prior), seed=seed, **lengths)
+        result = sb.summarize(posterior)
+        if predictive:
+            check = {"replicates": predictive, "seed": result["seed"]}
+            result["predictive"] = sb.posterior_predictive(model, posterior, **check)
+    analysis.finish(folder, model, result, posterior, as_json)
 
-        texts = parse_pairs(prior, "--prior", "'mu_M=Exponential(10)'")
-        settings["priors"] = {name: parse_prior(text) for name, text in texts.items()}
-    analyse(model, method, settings, folder, as_json=as_json)
+
+def _maximum(model: "sb.Model", seed: int | None, replicates: int | None) -> dict[str, Any]:
+    from shiftbayes.inference.summary import summarize_failure
+
+    try:
+        if replicates:
+            return sb.summarize(sb.bootstrap(model, replicates=replicates, seed=seed))
+        return sb.summarize(sb.maximize(model, **given(seed=seed)))
+    except sb.FitError as error:
+        return summarize_failure(model, error, seed or 0)

@@ -35,11 +35,50 @@ Condition = Annotated[
         metavar="NAME",
         help="What must leave tips. crown: both crown lineages. subclade: the shifted lineage "
         "too. all: and both crown lineages keep unshifted tips. none: nothing. "
-        "Default: subclade with a shift, crown without.",
+        "Default: subclade for an observed shift, otherwise crown.",
     ),
 ]
 StemAge = Annotated[
     float | None, Option(metavar="AGE", help="Start from one lineage at this age, not the crown.")
+]
+Shifts = Annotated[
+    list[str] | None,
+    Option(
+        "--shift",
+        metavar="TIP,TIP[@AGE]",
+        help="A shift on the branch above these tips' common ancestor. Without an age, the age is "
+        "estimated.",
+    ),
+]
+Lineage = Annotated[
+    str | None,
+    Option(
+        metavar="WHICH@AGE",
+        help="In place of --shift: at this age, on an observed, unobserved or any lineage.",
+    ),
+]
+Likelihood = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="For comparison, the uncorrected likelihood of BAMM and MEDUSA: recompute or pass-up.",
+    ),
+]
+Fix = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Fix a parameter: mu_M=0. Repeatable.")
+]
+Tie = Annotated[
+    list[str] | None, Option(metavar="NAME=NAME", help="Tie two rates: mu_S=mu_M. Repeatable.")
+]
+Prior = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=PRIOR", help="Replace a prior: 'mu_M=Exponential(10)'. Repeatable."),
+]
+Draws = Annotated[
+    int | None, Option(metavar="N", help="Draws a chain before the first verdict. Default: 1000.")
+]
+MaxDraws = Annotated[
+    int | None, Option(metavar="N", help="The most draws a chain. Default: 32000.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON and nothing else.")]
 
@@ -55,6 +94,17 @@ def parse_shift(text: str) -> "Shift":
         raise InputError(f"--shift {text!r} names no tip. Write TIP,TIP or TIP,TIP@AGE.")
     age = parse_number(dated[2], "The age after @ in --shift") if dated else None
     return Shift([tip for tip in tips if tip], age)
+
+
+def parse_lineage(text: str) -> "Shift":
+    from shiftbayes.model.shift import Shift
+
+    which, dated, age = text.partition("@")
+    if not dated:
+        raise InputError(f"--lineage {text!r} has no age. Write it as --lineage any@14.3.")
+    return Shift(
+        lineage=which.strip().lower(), age=parse_number(age, "The age after @ in --lineage")
+    )
 
 
 def parse_number(text: str, what: str) -> float:

@@ -1,7 +1,8 @@
-"""One Markov chain, compiled: NumPyro's NUTS for the rates, and slice sampling for shifts' ages.
+"""One Markov chain, compiled: NumPyro's NUTS for the rates, and other moves for the rest.
 
 The likelihood jumps wherever a shift's age passes a split elsewhere in the tree. Hamiltonian
-dynamics cannot follow a jump, whereas a slice sampler does not mind one.
+dynamics cannot follow a jump, whereas a slice sampler does not mind one. Nor can they cross
+between the modes of an unmapped shift, for which there are independent proposals.
 """
 
 from collections.abc import Callable
@@ -15,22 +16,28 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from shiftbayes.inference.target import Target
+from shiftbayes.inference.warping import WarpedTarget
 from shiftbayes.likelihood.runtime import compiled
 
 CHUNK = 100  # iterations a call; progress is shown and Ctrl-C is heard in between
 MAX_SHRINKS = 200
+JUMPS = 3  # proposals an iteration
 _UNKNOWN_ENERGY = 1e100
+
+Sampled = Target | WarpedTarget
 
 
 class Chain(NamedTuple):
     nuts: Any  # NumPyro's HMCState
-    ages: Array
+    rest: Array  # the unknown ages, or a warped target's component
 
 
 def _start_nuts(
-    target: Target, position: Array, entropy: Array, acceptance: Array, warmup: int
+    target: Sampled, position: Array, entropy: Array, acceptance: Array, warmup: int
 ) -> tuple[Any, Callable[..., Any]]:
-    start, step = hmc(potential_fn_gen=lambda ages: partial(target.potential, ages=ages))
+    start, step = hmc(
+        potential_fn_gen=lambda rest: lambda position: target.potential(position, rest)
+    )
     state = start(
         ParamInfo(position, jnp.asarray(_UNKNOWN_ENERGY, float), jnp.zeros_like(position)),
         warmup,
@@ -43,7 +50,7 @@ def _start_nuts(
     return state, step
 
 
-def _begin(target: Target, position: Array, ages: Array, entropy: Array, warmup: int) -> Chain:
+def _begin(target: Sampled, position: Array, rest: Array, entropy: Array, warmup: int) -> Chain:
     """A chain at `position`.
 
     Its first step has length zero, so NUTS stays put and fills in the energy and its gradient.
@@ -52,7 +59,7 @@ def _begin(target: Target, position: Array, ages: Array, entropy: Array, warmup:
     state, _ = _start_nuts(target, position, entropy, jnp.zeros(()), warmup)
     adaptation = state.adapt_state._replace(step_size=jnp.zeros(()))
     state = state._replace(adapt_state=adaptation)
-    return Chain(jax.tree.map(_strongly_typed, state), ages)
+    return Chain(jax.tree.map(_strongly_typed, state), rest)
 
 
 def _strongly_typed(leaf: Array) -> Array:
@@ -61,7 +68,7 @@ def _strongly_typed(leaf: Array) -> Array:
 
 
 def _advance(
-    target: Target, chain: Chain, acceptance: Array, warmup: int
+    target: Sampled, chain: Chain, acceptance: Array, warmup: int
 ) -> tuple[Chain, dict[str, Array]]:
     """`CHUNK` more iterations, adapting during the chain's first `warmup`."""
     # NumPyro keeps the settings in a closure, which only starting a chain fills.
@@ -69,12 +76,14 @@ def _advance(
 
     def iterate(chain: Chain, _: None) -> tuple[Chain, dict[str, Array]]:
         if len(chain.nuts.z):
-            chain = chain._replace(nuts=nuts_step(chain.nuts, (chain.ages,)))
-        if len(chain.ages):
-            chain = lax.fori_loop(0, len(chain.ages), partial(_slice_age, target), chain)
+            chain = chain._replace(nuts=nuts_step(chain.nuts, (chain.rest,)))
+        if isinstance(target, WarpedTarget):
+            chain = lax.fori_loop(0, JUMPS, lambda _, chain: _jump(target, chain), chain)
+        elif len(chain.rest):
+            chain = lax.fori_loop(0, len(chain.rest), partial(_slice_age, target), chain)
         state = chain.nuts
         return chain, {
-            "draws": jnp.concatenate([target.coordinates.to_rates(state.z)[0], chain.ages]),
+            "draws": target.values(state.z, chain.rest),
             "diverging": state.diverging,
             "energy": state.energy,
             "lp": -state.potential_energy,
@@ -86,9 +95,22 @@ def _advance(
     return lax.scan(iterate, chain, length=CHUNK)
 
 
+def _jump(target: WarpedTarget, chain: Chain) -> Chain:
+    """A Metropolis-Hastings step to an independent draw from the mixture."""
+    state = chain.nuts
+    key, proposal_key = jax.random.split(state.rng_key)
+    position, component, uniform = target.propose(proposal_key)
+    energy, gradient = jax.value_and_grad(target.potential)(position, component)
+    log_odds = state.potential_energy + target.log_proposal(state.z)
+    log_odds -= energy + target.log_proposal(position)
+    moved = Chain(state._replace(z=position, potential_energy=energy, z_grad=gradient), component)
+    chain = lax.cond(jnp.log(uniform) < log_odds, lambda: moved, lambda: chain)
+    return chain._replace(nuts=chain.nuts._replace(rng_key=key))
+
+
 def _slice_age(target: Target, index: Array, chain: Chain) -> Chain:
     """Redraw one age given all else, shrinking from its whole branch (Neal 2003, figure 5)."""
-    state, age = chain.nuts, chain.ages[index]
+    state, age = chain.nuts, chain.rest[index]
     key, slice_key = jax.random.split(state.rng_key)
     uniforms = jax.random.uniform(slice_key, (MAX_SHRINKS + 1,))
     ceiling = state.potential_energy - jnp.log1p(-uniforms[-1])
@@ -96,7 +118,7 @@ def _slice_age(target: Target, index: Array, chain: Chain) -> Chain:
     def shrink(search: tuple[Chain, Array, Array]) -> tuple[Chain, Array, Array]:
         _, ends, tries = search
         proposal = ends[0] + uniforms[tries] * (ends[1] - ends[0])
-        ages = chain.ages.at[index].set(proposal)
+        ages = chain.rest.at[index].set(proposal)
         energy, gradient = jax.value_and_grad(target.potential)(state.z, ages)
         moved = Chain(state._replace(potential_energy=energy, z_grad=gradient), ages)
         inside = energy <= ceiling

@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftbayes.inference.chain import CHUNK, advance, begin
-from shiftbayes.inference.target import Target
+from shiftbayes.inference.chain import CHUNK, Sampled, advance, begin
 from shiftbayes.likelihood.runtime import in_float64
 from shiftbayes.model.age_rules import Floats
 
 
 class Chains:
-    """A chain from each row of `starts`. Each has its own random stream, whatever its thread."""
+    """A chain from each of `starts`. Each has its own random stream, whatever its thread."""
 
     @in_float64
     def __init__(
         self,
-        target: Target,
-        starts: Floats,
+        target: Sampled,
+        starts: Sequence[tuple[Floats, Any]],
         streams: Sequence[np.random.Generator],
         *,
         warmup: int,
@@ -29,15 +29,8 @@ class Chains:
         self._target = jax.device_put(target)
         self._warmup, self._acceptance = warmup, np.float64(acceptance)
         self._chunks: list[list[dict[str, NDArray]]] = [[] for _ in streams]
-        rates = len(target.coordinates.lower)
         self._chains = [
-            begin(
-                self._target,
-                target.coordinates.near(start[:rates]),
-                start[rates:],
-                rng.integers(2**32, size=2, dtype=np.uint32),
-                warmup=warmup,
-            )
+            begin(self._target, *start, rng.integers(2**32, size=2, dtype=np.uint32), warmup=warmup)
             for start, rng in zip(starts, streams, strict=True)
         ]
 

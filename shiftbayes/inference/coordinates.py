@@ -28,11 +28,11 @@ class Coordinates(NamedTuple):
     stretch: Floats
 
     def to_rates(self, position: Array) -> tuple[Array, Array]:
-        """The rates, and the log of the map's Jacobian up to a constant."""
+        """The rates, and the log of the map's Jacobian."""
         straight = jax.nn.softplus(position)
         height = self.unit * self.stretch * jnp.expm1(straight / self.stretch)
         squeeze = height / self.width
-        log_slope = position - straight + straight / self.stretch - squeeze
+        log_slope = position - straight + straight / self.stretch - squeeze + jnp.log(self.unit)
         return -jnp.expm1(-squeeze) * self.width + self.lower, log_slope.sum()
 
     def near(self, rates: Floats) -> Floats:
@@ -43,9 +43,7 @@ class Coordinates(NamedTuple):
         return straight + np.log(-np.expm1(-straight))
 
 
-def coordinates_for(
-    rates: Sequence[Parameter], ranges: Sequence[tuple[float, float]]
-) -> Coordinates:
+def coordinates_for(rates: Sequence[Parameter], ranges: Floats) -> Coordinates:
     rows = []
     for rate, (lower, upper) in zip(rates, ranges, strict=True):
         # So wide a range is as good as none, and it keeps the arithmetic finite.

@@ -9,15 +9,15 @@ import numpy as np
 
 from shiftbayes.errors import (
     ConvergenceWarning,
-    FitError,
     InputError,
     finite_number,
     whole_number,
 )
+from shiftbayes.inference.peaks import find_peaks
 from shiftbayes.inference.profile import profile_interval
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.surface import Peak, Surface, floor
-from shiftbayes.model.age_rules import Floats
+from shiftbayes.inference.surface import Peak, Surface
+from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
 from shiftbayes.seeds import resolve_seed
 
@@ -33,7 +33,8 @@ class Maximum:
         aic: Akaike's criterion, counting the free parameters.
         status: "converged", or "unidentified" if a rate could as well be infinite.
         verdict: The status as a sentence.
-        record: The tree, settings, seed and versions.
+        record: The tree, settings, seed and versions. For an unmapped shift, also the `lineages`
+            and the `unobserved_probability`, at the estimates.
     """
 
     params: dict[str, float]
@@ -60,6 +61,7 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
 
     Raises:
         FitError: No maximum was found.
+        InputError: The shift is on an unobserved lineage, for which there is none.
 
     Warns:
         ConvergenceWarning: The data do not identify a rate. Its estimate is then NaN.
@@ -70,19 +72,19 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     estimates, intervals = {}, {}
     if model.parameters.free:
         surface = Surface(model)
-        peaks = _highest_points(surface, _starting_points(surface, starts, seed))
+        peaks = _search(surface, starts, seed)
         best = max(peaks, key=lambda peak: peak.value)
-        log_likelihood = float(best.value)
-        for index, parameter in enumerate(model.parameters.free):
-            *ends, identified = profile_interval(surface, peaks, index, level)
-            estimate, lower, upper = (
-                parameter.lower if value <= floor(parameter) else float(value)
-                for value in (best.point[index], *ends)
-            )
-            estimates[parameter.name] = estimate if identified else math.nan
-            intervals[parameter.name] = (lower, upper)
+        log_likelihood, point = float(best.value), best.point
+        found = [profile_interval(surface, peaks, index, level) for index in range(len(point))]
+        lowers, uppers, identified = np.array(found).T
+        estimates = surface.estimates(np.where(identified, point, math.nan))
+        ends = zip(surface.estimates(lowers).values(), uppers.tolist(), strict=True)
+        intervals = dict(zip(estimates, ends, strict=True))
     else:
-        log_likelihood = model.log_likelihood({})
+        log_likelihood, point = model.log_likelihood({}), np.empty(0)
+    record = run_record(model, "ml", seed, level=level, starts=starts)
+    if shift := model.unmapped_shift:
+        record |= lineage_probabilities(model, shift, point[None])
 
     status, verdict = "converged", f"Converged: the highest maximum from {starts} starts."
     if loose := [name for name, value in estimates.items() if math.isnan(value)]:
@@ -103,38 +105,15 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         aic=2 * len(estimates) - 2 * log_likelihood,
         status=status,
         verdict=verdict,
-        record=run_record(model, "ml", seed, level=level, starts=starts),
+        record=record,
     )
 
 
-def _starting_points(surface: Surface, starts: int, seed: int) -> Floats:
-    """From no extinction to more extinction than speciation, with the rates' sizes scattered."""
-    rng = np.random.default_rng(seed)
-    shape = (starts, len(surface.parameters))
-    extinction = np.array([parameter.kind == "extinction" for parameter in surface.parameters])
-    turnover = np.linspace(0, 1.5, starts)[:, None]
-    scatter = np.exp(turnover * rng.normal(0.5, 0.7, shape))
-    return surface.typical * scatter * np.where(extinction, turnover, 1.0)
-
-
-def _highest_points(surface: Surface, starts: Floats) -> list[Peak]:
-    """The highest point of every box."""
-    ages = np.array([parameter.kind == "age" for parameter in surface.parameters])
-    # Neighbouring boxes differ little, so only a few need every start.
-    searched = set(np.linspace(0, len(surface.boxes) - 1, 5).round())
-    peaks: list[Peak] = []
-    for number, box in enumerate(surface.boxes):
-        points = [*(starts if number in searched else ()), *(peak.point for peak in peaks[-1:])]
-        if ages.any():
-            points = [np.where(ages, wall, point) for point in points for wall in box]
-        climbs = [surface.climb(point, box) for point in points]
-        highest = max(peak.value for peak in climbs)
-        summits = [peak for peak in climbs if peak.converged and peak.value > highest - 1e-6]
-        if not summits:
-            raise FitError(
-                "No maximum was found: the likelihood was still rising when the search ended. "
-                "The tree may be too small for this model. Fix or tie a rate, or sample the "
-                "posterior."
-            )
-        peaks.append(max(summits, key=lambda peak: peak.value))
-    return peaks
+def _search(surface: Surface, starts: int, seed: int) -> list[Peak]:
+    search = find_peaks(surface, starts, seed)
+    try:
+        ascents = next(search)
+        while True:
+            ascents = search.send([surface.run(ascent) for ascent in ascents])
+    except StopIteration as end:
+        return end.value

@@ -1,5 +1,6 @@
 """Newton's method within bounds, as one compiled program."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -7,7 +8,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from shiftbayes.likelihood.runtime import compiled
-from shiftbayes.model.likelihood import Likelihood
 
 MAX_EVALUATIONS = 300
 MAX_STEP = 4.0  # in units of a parameter's present size
@@ -23,7 +23,7 @@ class Summit(NamedTuple):
     converged: Array
 
 
-def _climb(likelihood: Likelihood, vectors: Array, tolerance: Array) -> Summit:
+def _climb(likelihood: Callable[[Array], Array], vectors: Array, tolerance: Array) -> Summit:
     """A local maximum in the box from `lower` to `upper`, on its wall exactly if it lies there.
 
     `vectors` stacks the start, `lower`, `upper` and the parameters' typical sizes; each separate
@@ -66,7 +66,7 @@ def _newton_step(
 ) -> Array:
     """An uphill step, for the parameters that the gradient does not press against a bound."""
     held = ((point <= lower) & (gradient <= 0)) | ((point >= upper) & (gradient >= 0))
-    size = jnp.where(held, 0.0, point + typical)
+    size = jnp.where(held, 0.0, jnp.abs(point) + typical)
     curvatures, axes = jnp.linalg.eigh(-hessian * jnp.outer(size, size))
     slopes = (gradient * size) @ axes
     # Absolute curvatures lead away from a saddle; their floor limits the step where it is flat.
@@ -82,4 +82,10 @@ def _move(point: Array, step: Array, lower: Array, upper: Array) -> Array:
     return jnp.where(reach <= length, wall, jnp.clip(point + length * step, lower, upper))
 
 
+def _climb_each(likelihoods: Callable[[Array], Array], vectors: Array, tolerances: Array) -> Summit:
+    """`_climb` along the first axis. In turn, as side by side all would wait for the slowest."""
+    return lax.map(lambda task: _climb(*task), (likelihoods, vectors, tolerances))
+
+
 climb = compiled(_climb)
+climb_each = compiled(_climb_each)

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -14,12 +14,14 @@ from xarray import DataTree
 from shiftbayes.errors import ConvergenceWarning, InputError, whole_number
 from shiftbayes.inference.chains import Chains
 from shiftbayes.inference.diagnostics import judge
-from shiftbayes.inference.priors import describe_prior, prior_draws, resolve_priors
+from shiftbayes.inference.importance import fit_mixture
+from shiftbayes.inference.priors import describe_prior, prior_draws, resolve_priors, spread_starts
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.target import target_for
+from shiftbayes.inference.target import Target, target_for
+from shiftbayes.inference.warping import WarpedTarget
 from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
-from shiftbayes.model.parameters import Parameter
 from shiftbayes.progress import progress_bar
 from shiftbayes.seeds import resolve_seed
 
@@ -76,13 +78,11 @@ def sample(
     prior_rng, *streams = np.random.default_rng(seed).spawn(1 + chains)
 
     with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
-        drawn = {one.name: prior_draws(one, resolved[one.name], prior_rng) for one in free}
-        prior = {name: one[None] for name, one in drawn.items() if one is not None}
-        starts = _starts(
-            [model.parameters[name] for name in target.names], prior, chains, prior_rng
-        )
+        drawn = prior_draws(free, resolved, prior_rng)
+        starts = spread_starts(free, drawn, chains, prior_rng)
+        sampled = _prepare(model, target, starts, prior_rng)
         for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
-            run = Chains(target, starts, streams, warmup=warmup, acceptance=acceptance)
+            run = Chains(*sampled, streams, warmup=warmup, acceptance=acceptance)
             length = first_draws
             label = "Sampling again, with shorter steps" if attempt else "Sampling"
             while True:
@@ -110,6 +110,9 @@ def sample(
         max_draws=max_draws,
     )
     record["sampler"] = {"draws": length, "acceptance": acceptance, "divergences": divergences}
+    if shift := model.unmapped_shift:
+        record |= lineage_probabilities(model, shift, values.reshape(len(free), -1).T)
+    prior = {name: one[None] for name, one in drawn.items()}
     data = _to_arviz(model, posterior, prior, statistics)
     data.attrs.update(
         converged=int(verdict.converged), verdict=verdict.text, record=json.dumps(record)
@@ -117,19 +120,17 @@ def sample(
     return data
 
 
-def _starts(
-    parameters: Sequence[Parameter], prior: dict[str, Any], chains: int, rng: np.random.Generator
-) -> Floats:
-    """Each chain starts in its own slice of each prior, so that R-hat can see separate modes."""
-    columns = []
-    for parameter in parameters:
-        levels = (rng.permutation(chains) + 0.5) / chains
-        if parameter.name in prior:
-            columns.append(np.quantile(prior[parameter.name], levels))
-        else:
-            top = min(parameter.upper, 2 * parameter.typical)
-            columns.append(parameter.lower + levels * (top - parameter.lower))
-    return np.column_stack(columns)
+def _prepare(
+    model: Model, target: Target, starts: Floats, rng: np.random.Generator
+) -> tuple[Target | WarpedTarget, list[tuple[Floats, Any]]]:
+    """What the chains move on, and where each begins."""
+    if model.unmapped_shift is None:
+        rates = len(target.coordinates.lower)
+        return target, [(target.coordinates.near(row[:rates]), row[rates:]) for row in starts]
+    mixture = fit_mixture(model, target, starts, rng)
+    components = rng.choice(len(mixture.weights), len(starts), p=mixture.weights)
+    warped = WarpedTarget(target, mixture)
+    return warped, list(zip(rng.normal(size=starts.shape), components, strict=True))
 
 
 def _to_arviz(

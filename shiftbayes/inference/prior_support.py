@@ -26,6 +26,11 @@ def prior_range(parameter: Parameter, prior: Any) -> tuple[float, float]:
     return lower, upper
 
 
+@in_float64
+def is_cut(parameter: Parameter, prior: Any) -> bool:
+    return any(low < parameter.lower or high > parameter.upper for low, high in _ends(prior))
+
+
 def outside_range(parameter: Parameter) -> InputError:
     return InputError(
         f"The prior of {parameter.name} has next to no mass in that parameter's range, "

@@ -1,7 +1,8 @@
 """Priors: the defaults, the checks on a user's own, and draws from them."""
 
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from scipy.optimize import minimize
 
 from shiftbayes.errors import InputError
 from shiftbayes.inference.packed_prior import PackedPrior, pack
-from shiftbayes.inference.prior_support import outside_range, prior_range
+from shiftbayes.inference.prior_support import is_cut, outside_range, prior_range
 from shiftbayes.likelihood.runtime import compiled, in_float64
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
@@ -99,7 +100,8 @@ def _overall_speciation(model: Model) -> float:
 @in_float64
 def resolve_priors(model: Model, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """The defaults with `chosen` in their place, checked."""
-    priors = default_priors(model)
+    free = model.parameters.free_names
+    priors = dict.fromkeys(free) if set(free) <= set(chosen) else default_priors(model)
     for name, prior in chosen.items():
         if check_name(name, model.parameters.names) not in priors:
             raise InputError(f"{name} is fixed or tied, so it takes no prior. Leave it out.")
@@ -136,16 +138,58 @@ def _draw(prior: PackedPrior, entropy: Array) -> Array:
     return prior.unpack().sample(key, (PRIOR_DRAWS,))
 
 
-def prior_draws(parameter: Parameter, prior: Any, rng: np.random.Generator) -> Floats | None:
-    """Draws from the prior, cut to the parameter's range; None if it is improper."""
+def prior_draws(
+    parameters: Sequence[Parameter], priors: Mapping[str, Any], rng: np.random.Generator
+) -> dict[str, Floats]:
+    """Draws from each prior, cut to its parameter's range. An improper prior has none."""
+    drawn = {}
+    for parameter in parameters:
+        with contextlib.suppress(NotImplementedError):
+            kept, _ = _draw_in_range(parameter, priors[parameter.name], PRIOR_DRAWS, rng)
+            drawn[parameter.name] = kept[:PRIOR_DRAWS]
+    return drawn
+
+
+def log_mass_in_range(
+    parameter: Parameter, prior: Any, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The log of the share of the prior that is left by the cut, and its standard error."""
+    if not is_cut(parameter, prior):
+        return 0.0, 0.0
+    kept, tried = _draw_in_range(parameter, prior, 100 * PRIOR_DRAWS, rng)
+    return math.log(len(kept) / tried), math.sqrt(1 / len(kept) - 1 / tried)
+
+
+def prior_median(parameter: Parameter, prior: Any, rng: np.random.Generator) -> float:
+    return float(np.median(_draw_in_range(parameter, prior, 100 * PRIOR_DRAWS, rng)[0]))
+
+
+def _draw_in_range(
+    parameter: Parameter, prior: Any, wanted: int, rng: np.random.Generator
+) -> tuple[Floats, int]:
     lower, upper = prior_range(parameter, prior)
-    kept = np.empty(0)
-    for _ in range(MAX_BATCHES):
-        try:
-            batch = np.asarray(_draw(pack(prior), rng.integers(2**32, size=2, dtype=np.uint32)))
-        except NotImplementedError:
-            return None
-        kept = np.concatenate([kept, batch[(lower <= batch) & (batch <= upper)]])
-        if len(kept) >= PRIOR_DRAWS:
-            return kept[:PRIOR_DRAWS]
-    raise outside_range(parameter)
+    packed, batches = pack(prior), list[Floats]()
+    while sum(map(len, batches)) < wanted and len(batches) < MAX_BATCHES:
+        batch = np.asarray(_draw(packed, rng.integers(2**32, size=2, dtype=np.uint32)))
+        batches.append(batch[(lower <= batch) & (batch <= upper)])
+    if len(kept := np.concatenate(batches)) < PRIOR_DRAWS:
+        raise outside_range(parameter)
+    return kept, len(batches) * PRIOR_DRAWS
+
+
+def spread_starts(
+    parameters: Sequence[Parameter],
+    drawn: Mapping[str, Floats],
+    count: int,
+    rng: np.random.Generator,
+) -> Floats:
+    """Rows of starting values, each in its own slice of each prior, to find separate modes."""
+    columns = []
+    for parameter in parameters:
+        levels = (rng.permutation(count) + 0.5) / count
+        if parameter.name in drawn:
+            columns.append(np.quantile(drawn[parameter.name], levels))
+        else:
+            top = min(parameter.upper, 2 * parameter.typical)
+            columns.append(parameter.lower + levels * (top - parameter.lower))
+    return np.column_stack(columns)

@@ -23,8 +23,8 @@ class Interval(NamedTuple):
 def profile_interval(surface: Surface, peaks: list[Peak], index: int, level: float) -> Interval:
     """The range of parameter `index` over which the others can keep the likelihood high.
 
-    High means within half the chi-squared quantile of the maximum. `peaks` has the highest point
-    of each box. The parameter is not identified if the likelihood is as high at infinity.
+    High means within half the chi-squared quantile of the maximum. `peaks` has the local maxima
+    of every box. The parameter is not identified if the likelihood is as high at infinity.
     """
     best = max(peaks, key=lambda peak: peak.value)
     top = best.value
@@ -119,7 +119,7 @@ def _hold(surface: Surface, near: Peak, box: Box, index: int, value: float) -> P
     held.lower[index] = held.upper[index] = value
     along_ridge = near.point + (value - near.point[index]) * _ridge(near, index)
     for start in (np.maximum(along_ridge, near.point / 2), near.point, surface.typical):
-        peak = surface.climb(start, held, tolerance=1e-6)
+        peak = surface.run(surface.ascent(start, held), tolerance=1e-6)
         if peak.converged:
             return peak
     if peak.value == -math.inf:

@@ -14,6 +14,7 @@ def run_record(model: Model, method: str, seed: int, **settings: Any) -> dict[st
     """Plain values, ready for JSON."""
     return {
         "method": method,
+        "uncorrected": model.likelihood != "corrected",
         "tree": model.tree.description,
         "settings": {**model.settings, **settings},
         "seed": seed,

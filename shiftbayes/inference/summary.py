@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shiftbayes.errors import FitError
+from shiftbayes.inference.bootstrap import Bootstrap
 from shiftbayes.inference.diagnostics import mixing
 from shiftbayes.inference.maximum_likelihood import Maximum
 from shiftbayes.inference.record import run_record
+from shiftbayes.inference.shift_test import ShiftTest
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.shift import MAIN
@@ -19,14 +21,61 @@ if TYPE_CHECKING:
 LEVEL = 0.95
 
 
-def summarize(fit: "DataTree | Maximum") -> dict[str, Any]:
-    """What `result.json` holds, from the result of `sample` or `maximize`.
+def summarize(fit: "DataTree | Maximum | Bootstrap | ShiftTest") -> dict[str, Any]:
+    """What `result.json` holds, from the result of `sample`, `maximize`, `bootstrap` or `test`.
 
     `parameters` has each parameter's `estimate` (posterior mean, or maximum) and its interval
     `lower` to `upper` (equal-tailed 95%, or by profile likelihood). `derived` has the same for the
     net rates and for each shifted rate's change from the main one.
     """
-    return _of_maximum(fit) if isinstance(fit, Maximum) else _of_posterior(fit)
+    if isinstance(fit, Maximum):
+        return _of_maximum(fit)
+    if isinstance(fit, Bootstrap):
+        return _of_bootstrap(fit)
+    return _of_test(fit) if isinstance(fit, ShiftTest) else _of_posterior(fit)
+
+
+def with_test(posterior: dict[str, Any], test: ShiftTest) -> dict[str, Any]:
+    """A posterior's summary and a test's as one, which has converged if both have."""
+    tested = _of_test(test)
+    verdicts = sorted([posterior, tested], key=lambda part: part["converged"])
+    return (posterior | tested) | {
+        "converged": posterior["converged"] and test.converged,
+        "verdict": " ".join(part["verdict"] for part in verdicts),
+        "settings": posterior["settings"] | tested["settings"],
+    }
+
+
+def _of_test(test: ShiftTest) -> dict[str, Any]:
+    ratio = test.likelihood_ratio._asdict()
+    return {
+        "converged": test.converged,
+        "verdict": test.verdict,
+        "null": "a dummy shift" if test.null.shifts else "no shift",
+        "log_bayes_factor": test.log_bayes_factor,
+        "log_bayes_factor_error": test.log_bayes_factor_error,
+        "sensitivity": test.sensitivity,
+        "likelihood_ratio": {key: value for key, value in ratio.items() if key != "fault"},
+        **test.record,
+    }
+
+
+def _of_bootstrap(fit: Bootstrap) -> dict[str, Any]:
+    rows = {
+        name: {
+            "bias": fit.bias[name],
+            "lower": fit.intervals[name][0],
+            "upper": fit.intervals[name][1],
+            "trees": int(np.sum(~np.isnan(values))),
+        }
+        for name, values in fit.replicates.items()
+    }
+    result = _of_maximum(fit.maximum) | {"seed": fit.seed}
+    replicates = len(next(iter(fit.replicates.values())))
+    result["bootstrap"] = {"replicates": replicates, "failures": fit.failures, "parameters": rows}
+    if fit.fault:
+        result |= {"converged": False, "verdict": f"Not converged: {fit.fault}."}
+    return result
 
 
 def summarize_failure(model: Model, error: FitError, seed: int) -> dict[str, Any]:

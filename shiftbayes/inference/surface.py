@@ -1,6 +1,7 @@
 """The likelihood surface as smooth boxes, each of which Newton's method can climb."""
 
 import itertools
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,11 @@ import numpy as np
 from shiftbayes.inference.newton import climb
 from shiftbayes.likelihood.runtime import in_float64
 from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter
+
+TOLERANCE = 1e-12
 
 
 class Box(NamedTuple):
@@ -29,6 +33,25 @@ class Peak(NamedTuple):
     converged: bool
 
 
+class Ascent(NamedTuple):
+    """A climb that is yet to be made."""
+
+    likelihood: Likelihood
+    start: Floats
+    box: Box
+    typical: Floats
+
+    @property
+    def vectors(self) -> Floats:
+        return np.array([self.start, *self.box, self.typical])
+
+    def run(self, tolerance: float = TOLERANCE) -> Peak:
+        """Stops when less than `tolerance` of log-likelihood is left to gain."""
+        summit = climb(self.likelihood, self.vectors, tolerance)
+        found: Any = [np.asarray(part)[()] for part in summit]
+        return Peak(self.box, *found)
+
+
 class Surface:
     """A model's log-likelihood over its free parameters.
 
@@ -36,24 +59,37 @@ class Surface:
     unknown: the likelihood jumps wherever that age passes a split elsewhere in the tree.
     """
 
-    @in_float64
     def __init__(self, model: Model) -> None:
-        self.parameters = model.parameters.free
+        self.model, self.parameters = model, model.parameters.free
         self.typical = np.array([parameter.typical for parameter in self.parameters])
         self.boxes = [
-            Box(*np.array(ranges).T)
+            Box(*np.array(ranges).reshape(-1, 2).T)
             for ranges in itertools.product(*map(_smooth_ranges, self.parameters))
         ]
-        self._likelihood = jax.device_put(model.likelihood)
 
-    def climb(self, start: Floats, box: Box, tolerance: float = 1e-12) -> Peak:
-        """Stops when less than `tolerance` of log-likelihood is left to gain."""
-        summit = climb(self._likelihood, np.array([start, *box, self.typical]), tolerance)
-        found: Any = [np.asarray(part)[()] for part in summit]
-        return Peak(box, *found)
+    def ascent(self, start: Floats, box: Box) -> Ascent:
+        return Ascent(self.model.likelihood_function, start, box, self.typical)
+
+    def run(self, ascent: Ascent, tolerance: float = TOLERANCE) -> Peak:
+        """As `Ascent.run`, without copying this surface's arrays to the device every time."""
+        if ascent.likelihood is self.model.likelihood_function:
+            ascent = ascent._replace(likelihood=self._on_device)
+        return ascent.run(tolerance)
+
+    def estimates(self, point: Floats) -> dict[str, float]:
+        """The free parameters by name. One that stopped at its floor is at its lower bound."""
+        return {
+            parameter.name: parameter.lower if value <= _floor(parameter) else float(value)
+            for parameter, value in zip(self.parameters, point, strict=True)
+        }
+
+    @cached_property
+    @in_float64
+    def _on_device(self) -> Likelihood:
+        return jax.device_put(self.model.likelihood_function)
 
 
-def floor(parameter: Parameter) -> float:
+def _floor(parameter: Parameter) -> float:
     """Speciation that splits bear out stops just short of 0, where a likelihood may be 0 / 0."""
     if parameter.kind == "speciation" and parameter.splits:
         return 1e-6 * parameter.typical
@@ -61,6 +97,6 @@ def floor(parameter: Parameter) -> float:
 
 
 def _smooth_ranges(parameter: Parameter) -> list[tuple[float, float]]:
-    lowers = [floor(parameter), *parameter.jumps]
+    lowers = [_floor(parameter), *parameter.jumps]
     uppers = [*np.nextafter(parameter.jumps, 0), parameter.upper]
     return list(zip(lowers, uppers, strict=True))

@@ -4,12 +4,24 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from shiftbayes.likelihood.elementary import power_series
-from shiftbayes.likelihood.lineage import Regime, births_per_survivor, log_spread, log_survival
+from shiftbayes.likelihood.lineage import (
+    Regime,
+    births_per_survivor,
+    extinction_chance,
+    log_spread,
+    log_survival,
+)
 from shiftbayes.likelihood.nee import Origin
 
 
 def log_relative_condition(
-    main: Regime, shifted: Regime, origin: Origin, age: Array, *, condition: str
+    main: Regime,
+    shifted: Regime,
+    origin: Origin,
+    age: Array,
+    *,
+    condition: str,
+    observed: bool = True,
 ) -> Array:
     """log(Pc / V) for a shift at `age`: eqs. 15-17 of Laudanno et al. (2021) in closed form.
 
@@ -27,10 +39,12 @@ def log_relative_condition(
 
     The likelihood and Pc share the factor V = W(T)^n w / W, for n lineages at the origin's age T.
     It can be vanishingly small, so it is cancelled by hand, using W(T) = p W (1 + B) / (1 + W B).
+    For a shift that is not `observed`, under "none" or "crown", V = W(T)^n.
     """
     log_main, log_shifted = log_survival(main, age), log_survival(shifted, age)
+    log_reference = log_shifted if observed else log_main
     if condition == "none":
-        return log_main - log_shifted - origin.lineages * log_survival(main, origin.age)
+        return log_main - log_reference - origin.lineages * log_survival(main, origin.age)
 
     survival = jnp.exp(log_main)
     before = main.rates.growth(age, origin.age)
@@ -48,10 +62,10 @@ def log_relative_condition(
         return log_common + jnp.log(first)
     if condition == "all":
         return log_common + log_main + jnp.log(second)
-    log_ratio = log_main - log_shifted
-    excess = lax.stop_gradient(jnp.maximum(log_ratio, 0.0))
-    shift_lost = (1 - jnp.exp(log_shifted)) * jnp.exp(log_ratio - excess) * second
-    return log_common + excess + jnp.log(jnp.exp(-excess) * first + shift_lost)
+    log_seen, log_lost = log_shifted - log_reference, log_main - log_reference
+    larger = lax.stop_gradient(jnp.maximum(log_seen, log_lost))
+    lost = extinction_chance(shifted, age) * jnp.exp(log_lost - larger) * second
+    return log_common + larger + jnp.log(jnp.exp(log_seen - larger) * first + lost)
 
 
 def _chi(x: Array, minus_log_rest: Array) -> Array:

@@ -41,6 +41,18 @@ def log_alone(regime: Regime, age: ArrayLike) -> Array:
     return -log_spread(regime.rates.growth(0.0, age), regime.sampling)
 
 
+def log_one_descendant(regime: Regime, age: ArrayLike) -> Array:
+    """log g, the chance that a lineage alive at `age` has exactly one sampled descendant."""
+    return log_survival(regime, age) + log_alone(regime, age)
+
+
+def extinction_chance(regime: Regime, age: ArrayLike) -> Array:
+    """E = 1 - W, as a ratio of positive terms, so that it is exactly 0 where it should be."""
+    growth, sampling = regime.rates.growth(0.0, age), regime.sampling
+    lost = (1 - sampling) * growth.scale + sampling * growth.deaths
+    return lost / (growth.scale + sampling * growth.births)
+
+
 def births_per_survivor(growth: Growth, survival: Array) -> Array:
     """beta = B / (1 + W B), for a span that ends where a lineage has the chance W to survive.
 

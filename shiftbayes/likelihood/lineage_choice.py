@@ -29,8 +29,27 @@ def log_choice_probability(regime: Regime, age: Array, births: WeightedAges) -> 
     double-exponentially in t at both ends, so a trapezoid rule of fixed length is exact to rounding
     for most purposes (see docs/model.md).
     """
+    _, hidden, nodes = _quadrature(regime, age, births)
+    return _log_integral(hidden, nodes)
+
+
+def hidden_choice_per_loss(regime: Regime, age: Array, births: WeightedAges) -> Array:
+    """(1 - k c) / (1 - W): the chance that a hidden species is picked, over that of hiding.
+
+    Both vanish without extinction, so 1 - W is cancelled inside the integral of eq. 22:
+
+        int_0^1 z^k prod_i (1 + b_i (1 - z))^-2 sum_i 2 beta_i / (1 + b_i (1 - z)) dz
+    """
+    beta, hidden, nodes = _quadrature(regime, age, births)
+    rise = 2 * (nodes.counts * beta) @ (1 / (1 + jnp.outer(hidden, nodes.v)))
+    return (nodes.weights * (1 - nodes.v)) @ (_product(hidden, nodes) * rise)
+
+
+def _quadrature(regime: Regime, age: Array, births: WeightedAges) -> tuple[Array, Array, "_Nodes"]:
+    """beta, b, and the nodes."""
     survival = jnp.exp(log_survival(regime, age))
-    hidden = (1 - survival) * births_per_survivor(regime.rates.growth(age, births.ages), survival)
+    beta = births_per_survivor(regime.rates.growth(age, births.ages), survival)
+    hidden = (1 - survival) * beta
     lineages = jnp.sum(births.weights)
 
     # The integral does not depend on where the nodes lie, so neither does its gradient.
@@ -40,9 +59,7 @@ def log_choice_probability(regime: Regime, age: Array, births: WeightedAges) -> 
     x = jnp.exp(t - jnp.exp(-t)) / mean_species
     dx = x * (1 + jnp.exp(-t)) * width * _GRID[1]
 
-    return _log_integral(
-        hidden, _Nodes(births.weights, x * mean_decay(x), dx * jnp.exp(-lineages * x))
-    )
+    return beta, hidden, _Nodes(births.weights, x * mean_decay(x), dx * jnp.exp(-lineages * x))
 
 
 # Automatic differentiation would carry a lineages-by-nodes matrix for every parameter, which

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from shiftbayes.likelihood.lineage import Regime, log_alone, log_survival
+from shiftbayes.likelihood.lineage import Regime, log_alone, log_one_descendant, log_survival
 
 
 class WeightedAges(NamedTuple):
@@ -29,7 +29,7 @@ def log_splits(regime: Regime, splits: WeightedAges) -> Array:
     """sum_i log(lambda(a_i) g(a_i)): each split starts a branch that runs to the present."""
     # A regime without splits has a likelihood, and a gradient, at lambda = 0 too.
     speciation = jnp.where(splits.weights[0] > 0, regime.rates.speciation_at(splits.ages), 1)
-    terms = jnp.log(speciation) + log_survival(regime, splits.ages) + log_alone(regime, splits.ages)
+    terms = jnp.log(speciation) + log_one_descendant(regime, splits.ages)
     return splits.weights @ jnp.where(splits.weights > 0, terms, 0.0)
 
 

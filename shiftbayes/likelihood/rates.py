@@ -16,12 +16,14 @@ class Growth(NamedTuple):
 
     A lineage alive at `old` leaves exp(R) species at `young` on average, and 1 + B if it leaves
     any (Laudanno et al. 2021, eqs. 18-20). B can overflow, so it is held as `births / scale`.
+    `deaths / scale` is the same integral of mu.
     """
 
     log_growth: Array  # R
     log_scale: Array
     scale: Array
     births: Array
+    deaths: Array
 
 
 class RateLaw(Protocol):
@@ -47,9 +49,11 @@ class ConstantRates(NamedTuple):
         # One test picks both forms, so their derivatives agree at r = 0; abs and max would not.
         growing = net > 0
         magnitude = jnp.where(growing, net, -net) * span
+        exposure = span * mean_decay(magnitude)
         return Growth(
             log_growth=net * span,
             log_scale=jnp.where(growing, -magnitude, 0.0),
             scale=jnp.where(growing, jnp.exp(-magnitude), 1.0),
-            births=self.speciation * span * mean_decay(magnitude),
+            births=self.speciation * exposure,
+            deaths=self.extinction * exposure,
         )

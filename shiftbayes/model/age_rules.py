@@ -5,6 +5,7 @@ ages' own distribution gives it almost to rounding. All trees then have data of 
 does not grow with the tree, and one compiled program serves them all.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -13,12 +14,14 @@ from jax import Array
 from numpy.typing import NDArray
 
 from shiftbayes.likelihood.nee import WeightedAges
+from shiftbayes.trees.dated_tree import DatedTree
 
 Floats = NDArray[np.float64]
 
 SPLIT_NODES = 128
 BIRTH_NODES = 48
 BLOCK = 16
+FEWEST_ROWS = 64
 
 
 def split_rule(ages: Floats) -> WeightedAges:
@@ -26,6 +29,37 @@ def split_rule(ages: Floats) -> WeightedAges:
     top = ages.max(initial=0.0)
     rule = _gauss_rule(ages, np.ones(len(ages)), SPLIT_NODES, pole=-1e-3 * top if top else -1.0)
     return WeightedAges(*rule)  # type: ignore[arg-type]
+
+
+def clade_rules(tree: DatedTree, clades: NDArray[np.intp], age: float) -> tuple[Floats, Floats]:
+    """One grid of ages, and a row of weights on it for the splits of each clade.
+
+    The clades, in preorder, are those that cross `age`. The weights come from Chebyshev
+    interpolation, which needs twice a Gauss rule's nodes but can share them.
+    """
+    nodes = np.flatnonzero(tree.child_counts)
+    nodes = nodes[tree.ages[nodes] <= tree.ages[clades].max()]
+    owners, counts = np.searchsorted(clades, nodes, side="right") - 1, tree.child_counts[nodes] - 1
+    pole = -1e-3 * age
+    low, high = np.log(-pole), np.log(age - pole)
+    places = 2 * (np.log(tree.ages[nodes] - pole) - low) / (high - low) - 1
+
+    moments = np.empty((_size_class(len(clades)), 2 * SPLIT_NODES))
+    previous, current = counts * places, 1.0 * counts
+    for degree in range(2 * SPLIT_NODES):
+        moments[:, degree] = np.bincount(owners, current, len(moments))
+        previous, current = current, 2 * places * current - previous
+    grid, from_moments = _chebyshev(2 * SPLIT_NODES)
+    return np.exp(low + (grid + 1) * (high - low) / 2) + pole, moments @ from_moments
+
+
+@cache
+def _chebyshev(nodes: int) -> tuple[Floats, Floats]:
+    """The points, and the matrix that takes values there to Chebyshev coefficients."""
+    angles = np.pi * (np.arange(nodes) + 0.5) / nodes
+    matrix = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
+    matrix[0] /= 2
+    return np.cos(angles), matrix
 
 
 class BirthTable(NamedTuple):
@@ -77,9 +111,9 @@ def birth_table(births: Floats, youngest: float, oldest: float, branch_top: floa
 
 def _size_class(rows: int) -> int:
     """Few distinct shapes mean few compilations."""
-    size = 64
+    size = FEWEST_ROWS
     while size < rows:
-        size *= 16
+        size *= 8
     return size
 
 

@@ -13,11 +13,13 @@ from shiftbayes.conditions import check_condition, check_sampling
 from shiftbayes.errors import InputError, finite_number, listing
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import compiled, require_float64
-from shiftbayes.model.age_rules import Floats, birth_table, split_rule
-from shiftbayes.model.likelihood import Likelihood, ShiftArrays
-from shiftbayes.model.parameters import Parameter, Parameters
-from shiftbayes.model.shift import MAIN, PlacedShift, Shift, place
+from shiftbayes.model.layout import Lineages
+from shiftbayes.model.likelihood import Likelihood
+from shiftbayes.model.parameters import Parameters
+from shiftbayes.model.shift import Shift, UnmappedShift, place
 from shiftbayes.trees.dated_tree import DatedTree
+
+LIKELIHOODS = ("corrected", "recompute", "pass-up")
 
 _evaluate = compiled(Likelihood.__call__)
 
@@ -33,16 +35,18 @@ class Model:
         shifts: One `Shift`, or none for the model of Nee et al. (1994).
         condition: What the likelihood is conditioned on: "none"; "crown" (both crown lineages
             leave tips, Pc0); "subclade" (so does the shifted lineage, Pc1); or "all" (and both
-            crown lineages keep unshifted tips, Pc2). The default is "subclade" with a shift and
-            "crown" without.
+            crown lineages keep unshifted tips, Pc2). The default is "subclade" for an
+            observed shift, and otherwise "crown".
         sampling: The chance that a living species is in the tree.
         stem_age: Start the process from one lineage at this age, not from two at the crown.
+        likelihood: "corrected"; or, for comparison only, the D-E likelihood of BAMM and MEDUSA,
+            which is wrong: "recompute" or "pass-up".
         fixed: Values for parameters that are not to be estimated, such as `{"mu_M": 0}`.
         tied: Parameters that equal another, such as `{"mu_S": "mu_M"}`.
 
     Attributes:
         parameters: The `Parameters`; `parameters.free_names` lists those to be estimated.
-        likelihood: The log-likelihood of the free parameters' vector, as a JAX pytree.
+        likelihood_function: The log-likelihood of the free parameters' vector, as a JAX pytree.
         typical_rate: The pure-birth rate that would give a tree of this size and length.
 
     Raises:
@@ -57,6 +61,7 @@ class Model:
         condition: str | None = None,
         sampling: float = 1.0,
         stem_age: float | None = None,
+        likelihood: str = "corrected",
         fixed: Mapping[str, float] | None = None,
         tied: Mapping[str, str] | None = None,
     ) -> None:
@@ -68,43 +73,49 @@ class Model:
         self.tree = tree
         self.sampling = check_sampling(sampling)
         self.stem_age = _check_stem_age(tree, stem_age)
-        self.condition = check_condition(condition, shifted=bool(shifts))
+        observed = any(shift.lineage in (None, "observed") for shift in shifts)
+        default = None if observed else "crown"
+        self.condition = check_condition(condition or default, shifted=bool(shifts))
+        self.likelihood = _check_likelihood(likelihood, shifts, observed)
         self.shifts = tuple(place(shift, tree, self.stem_age) for shift in shifts)
+        self.arguments: dict[str, Any] = {
+            "tree": tree,
+            "shifts": tuple(shifts),
+            "condition": self.condition,
+            "sampling": self.sampling,
+            "stem_age": self.stem_age,
+            "likelihood": self.likelihood,
+            "fixed": dict(fixed or {}),
+            "tied": dict(tied or {}),
+        }
 
-        # Each lineage of the tree begins at a birth: at the origin, or at a split.
-        births = np.concatenate([[self.stem_age or tree.crown_age], tree.split_ages()])
-        founders = 2 if self.stem_age is None else 1
-        self.typical_rate = self._pure_birth_rate(len(births) - founders, births.sum())
+        self.lineages = Lineages(tree, self.stem_age, self.sampling)
+        self.typical_rate = self.lineages.typical_rate
+        layout = self.lineages.layout(self.shifts[0] if shifts else None, self.condition)
+        self.parameters = Parameters(layout.parameters, fixed or {}, tied or {})
 
-        shift_parameters: list[Parameter] = []
-        shift_arrays, known_ages = None, []
-        for shift in self.shifts:
-            self._check_condition_holds(shift)
-            clade = tree.clade_nodes(shift.node)
-            outside = np.r_[: clade.start, clade.stop : len(tree.ages)]
-            births = np.concatenate([births[:1], tree.split_ages(outside)])
-            splits = tree.split_ages(clade)
-            shift_parameters = self._shift_parameters(shift, splits, births)
-            span = (shift.youngest, shift.oldest) if shift.age is None else (shift.age, shift.age)
-            shift_arrays = ShiftArrays(split_rule(splits), birth_table(births, *span, shift.oldest))
-            known_ages = [] if shift.age is None else [shift.age]
-
-        main_length = births.sum() - sum(shift.youngest for shift in self.shifts) / 2
-        main_parameters = self._rates(MAIN, len(births) - founders, main_length)
-        self.parameters = Parameters(main_parameters + shift_parameters, fixed or {}, tied or {})
-
+        known_ages = [shift.age for shift in self.shifts if shift.age is not None]
         places = [*self.parameters.free_names, *self.parameters.fixed]
         sources = [places.index(self.parameters.tied.get(n, n)) for n in self.parameters.names]
-        sources += [len(places)] * len(known_ages)
-        self.likelihood = Likelihood(
-            Origin(births[0], np.float64(founders)),  # type: ignore[arg-type]
+        self.likelihood_function = Likelihood(
+            Origin(self.lineages.births[0], np.float64(self.lineages.founders)),  # type: ignore[arg-type]
             np.float64(self.sampling),  # type: ignore[arg-type]
-            split_rule(births[founders:]),
-            shift_arrays,
+            layout.main_splits,
+            layout.shifted,
+            layout.births,
             np.array([*self.parameters.fixed.values(), *known_ages], dtype=float),
-            sources=tuple(sources),
+            sources=(*sources, *[len(places)] * len(known_ages)),
             condition=self.condition,
+            kind=self.likelihood,
         )
+
+    def replace(self, **changes: Any) -> "Model":
+        """A model with some of this one's arguments changed."""
+        return Model(**self.arguments | changes)
+
+    @property
+    def unmapped_shift(self) -> UnmappedShift | None:
+        return next((shift for shift in self.shifts if isinstance(shift, UnmappedShift)), None)
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.settings.items() if value)
@@ -114,16 +125,8 @@ class Model:
     def settings(self) -> dict[str, Any]:
         """The question in plain values, for the record of a run."""
         return {
-            "shifts": [
-                {
-                    "name": shift.name,
-                    "tips": list(shift.tips),
-                    "size": shift.size,
-                    "age": shift.age,
-                    "branch": [shift.youngest, shift.oldest],
-                }
-                for shift in self.shifts
-            ],
+            "shifts": [shift.settings for shift in self.shifts],
+            "likelihood": self.likelihood,
             "condition": self.condition,
             "sampling": self.sampling,
             "stem_age": self.stem_age,
@@ -136,7 +139,8 @@ class Model:
         """The log-likelihood at `params`, which names every free parameter.
 
         With a shift this is eq. 14 of Laudanno et al. (2021), times lambda for every split after
-        the origin, over the conditioning probability; without one it is Nee's. See docs/model.md.
+        the origin, over the conditioning probability; eqs. 21-23 if its lineage is not named.
+        Without one it is Nee's. See docs/model.md.
         `params` may repeat fixed and tied parameters if it agrees with the model on them.
         """
         values = self.parameters.free_values(params)
@@ -144,7 +148,9 @@ class Model:
         for name, value in self.parameters.complete(free).items():
             if name in params and finite_number(params[name], name) != value:
                 raise InputError(f"{name} is fixed or tied at {value:g}, so leave it out.")
-        result = float(_evaluate(self.likelihood, np.array(list(free.values()), dtype=float)))
+        result = float(
+            _evaluate(self.likelihood_function, np.array(list(free.values()), dtype=float))
+        )
         if math.isnan(result) or result == math.inf:
             raise InputError(
                 f"The likelihood is undefined at these rates: condition {self.condition!r} "
@@ -168,46 +174,20 @@ class Model:
         lower, upper = (
             np.array([getattr(p, end) for p in self.parameters.free]) for end in ("lower", "upper")
         )
-        return jnp.where(jnp.any((free < lower) | (free > upper)), -jnp.inf, self.likelihood(free))
+        return jnp.where(
+            jnp.any((free < lower) | (free > upper)), -jnp.inf, self.likelihood_function(free)
+        )
 
-    def _check_condition_holds(self, shift: PlacedShift) -> None:
-        if self.condition != "all":
-            return
-        if self.stem_age is None:
-            whole_founder = self.tree.parents[shift.node] == 0 and self.tree.child_counts[0] == 2
-        else:
-            whole_founder = shift.node == 0
-        if whole_founder:
-            founder = "crown" if self.stem_age is None else "stem"
-            raise InputError(
-                f"The tree violates condition 'all', under which every {founder} lineage keeps "
-                f"unshifted tips: the shift above {listing(shift.tips)} takes a whole {founder} "
-                "lineage. Use condition 'subclade'."
-            )
 
-    def _shift_parameters(
-        self, shift: PlacedShift, splits: Floats, main_births: Floats
-    ) -> list[Parameter]:
-        middle = (shift.youngest + shift.oldest) / 2
-        rates = self._rates(shift.name, len(splits), splits.sum() + (shift.age or middle))
-        if shift.age is not None:
-            return rates
-        on_branch = main_births[(main_births > shift.youngest) & (main_births < shift.oldest)]
-        jumps = tuple(np.unique(on_branch).tolist())
-        ends = {"lower": shift.youngest, "upper": shift.oldest}
-        return [*rates, Parameter(f"age_{shift.name}", "age", middle, 0, **ends, jumps=jumps)]
-
-    def _rates(self, regime: str, splits: int, length: float) -> list[Parameter]:
-        typical = self._pure_birth_rate(splits, length) if splits else self.typical_rate
-        return [
-            Parameter(f"lambda_{regime}", "speciation", typical, splits),
-            Parameter(f"mu_{regime}", "extinction", typical, splits),
-        ]
-
-    def _pure_birth_rate(self, splits: int, length: float) -> float:
-        # Sampling a fraction f of a pure-birth tree multiplies length per tip by -log(f) / (1 - f).
-        thinning = -math.log(self.sampling) / (1 - self.sampling) if self.sampling < 1 else 1.0
-        return float(max(splits, 1) * thinning / length)
+def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool) -> str:
+    if name not in LIKELIHOODS:
+        raise InputError(f"Unknown likelihood {name!r}. Choose from {listing(LIKELIHOODS)}.")
+    if name != "corrected" and shifts and not observed:
+        raise InputError(
+            f"The uncorrected likelihood {name!r} has no term for a shift that left no tip. "
+            "Name the clade, or ask about 'observed' lineages."
+        )
+    return name if shifts else "corrected"  # without a shift they are all Nee's
 
 
 def _check_stem_age(tree: DatedTree, stem_age: float | None) -> float | None:

@@ -3,35 +3,43 @@
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from shiftbayes.errors import InputError, finite_number, listing
 from shiftbayes.trees.clades import common_ancestor
 from shiftbayes.trees.dated_tree import DatedTree
-from shiftbayes.trees.dating import ROUNDING
 
 MAIN = "M"
+LINEAGES = ("observed", "unobserved", "any")
 
 
 @dataclass(frozen=True)
 class Shift:
-    """A change of rates on the branch above the common ancestor of `tips`.
+    """A change of rates on the branch above the common ancestor of `tips`, or on an unnamed one.
 
     Attributes:
         tips: Labels that span the shifted clade. One label means that tip's own branch.
         age: Time before the present, in the tree's unit. If None, it is the parameter
             `age_<name>`, estimated along the branch.
+        lineage: In place of `tips`, and with an age: "observed" for any lineage of the tree
+            (eq. 21), "unobserved" for one that left no tip (eq. 22), or "any" (eq. 23).
         name: What the regime's parameters end in; "S" by default.
     """
 
-    tips: Sequence[str]
+    tips: Sequence[str] = ()
     age: float | None = None
     _: KW_ONLY
+    lineage: str | None = None
     name: str | None = None
 
     def __post_init__(self) -> None:
-        tips = (self.tips,) if isinstance(self.tips, str) else tuple(self.tips)
-        if not tips or not all(isinstance(tip, str) and tip for tip in tips):
+        tips = (self.tips,) if isinstance(self.tips, str) else tuple(self.tips or ())
+        if self.lineage is not None:
+            self._check_lineage(tips)
+        elif not tips or not all(isinstance(tip, str) and tip for tip in tips):
             raise InputError(f"A shift needs one or more tip labels as text, not {self.tips!r}.")
         object.__setattr__(self, "tips", tuple(str(tip) for tip in tips))
         if self.age is not None:
@@ -42,8 +50,16 @@ class Shift:
                 f"and not {MAIN!r}, which is the main clade."
             )
 
+    def _check_lineage(self, tips: tuple[str, ...]) -> None:
+        if self.lineage not in LINEAGES:
+            raise InputError(f"Unknown lineage {self.lineage!r}. Choose from {listing(LINEAGES)}.")
+        if tips:
+            raise InputError("A shift takes either tips or a lineage, not both.")
+        if self.age is None:
+            raise InputError(f"A shift on {self.lineage!r} lineages needs an age. Give one.")
 
-class PlacedShift(NamedTuple):
+
+class MappedShift(NamedTuple):
     """A shift on the branch above `node`, which runs from age `oldest` to age `youngest`."""
 
     name: str
@@ -54,11 +70,39 @@ class PlacedShift(NamedTuple):
     oldest: float
     age: float | None
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        place = {"tips": list(self.tips), "size": self.size, "age": self.age}
+        return {"name": self.name, **place, "branch": [self.youngest, self.oldest]}
 
-def place(shift: Shift, tree: DatedTree, stem_age: float | None) -> PlacedShift:
-    """Find the shift's branch, and check that its age lies on it, ends included."""
+
+class UnmappedShift(NamedTuple):
+    """A shift at `age`, which the branches above `nodes` cross."""
+
+    name: str
+    lineage: str
+    nodes: NDArray[np.intp]
+    age: float
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"name": self.name, "lineage": self.lineage, "age": self.age}
+
+
+def place(shift: Shift, tree: DatedTree, stem_age: float | None) -> MappedShift | UnmappedShift:
+    """Find the shift's branch or branches, and check its age."""
+    name = shift.name or "S"
+    if shift.lineage is not None and shift.age is not None:
+        origin = stem_age or tree.crown_age
+        age = _age_on(tree, shift.age, "the tree", 0.0, origin)
+        cut = min(age, float(np.nextafter(origin, 0)))
+        tops = np.concatenate([[origin], tree.ages[tree.parents[1:]]])
+        return UnmappedShift(
+            name, shift.lineage, np.flatnonzero((tree.ages <= cut) & (cut < tops)), age
+        )
+
     node = common_ancestor(tree, shift.tips)
-    clade = f"the branch above {listing(shift.tips)}"
+    branch = f"the branch above {listing(shift.tips)}"
     if node:
         oldest = float(tree.ages[tree.parents[node]])
     elif stem_age is not None:
@@ -68,21 +112,24 @@ def place(shift: Shift, tree: DatedTree, stem_age: float | None) -> PlacedShift:
             f"The common ancestor of {listing(shift.tips)} is the root, so the clade is the whole "
             "tree and no main clade is left. Name tips that span a smaller clade."
         )
-    youngest, age = float(tree.ages[node]), shift.age
     if oldest == 0:
-        raise InputError(f"A shift cannot lie on {clade}: it is of age 0. Name a larger clade.")
-    if age is not None:
-        # An end of the branch, as printed below or by another program, is on the branch.
-        slack = ROUNDING**2 * oldest
-        if age <= 0 or not youngest - slack <= age <= oldest + slack:
-            raise InputError(
-                f"Age {age:.8g} is off {clade}, which runs from {youngest:.8g} to {oldest:.8g} "
-                "before the present. Give a positive age in that range, or none to estimate it."
-            )
-        # The likelihood jumps at every split, so rounding must not decide a tie with one.
-        tied = tree.ages[abs(tree.ages - age) <= 1e-12 * age]
-        age = min(max(float(tied.max(initial=age)), youngest), oldest)
-    elif youngest == oldest:
-        age = oldest
+        raise InputError(f"A shift cannot lie on {branch}: it is of age 0. Name a larger clade.")
+    youngest = float(tree.ages[node])
+    known = oldest if youngest == oldest else None
+    if shift.age is not None:
+        known = _age_on(tree, shift.age, branch, youngest, oldest)
     size = len(tree.clade_labels(node))
-    return PlacedShift(shift.name or "S", tuple(shift.tips), size, node, youngest, oldest, age)
+    return MappedShift(name, tuple(shift.tips), size, node, youngest, oldest, known)
+
+
+def _age_on(tree: DatedTree, age: float, what: str, youngest: float, oldest: float) -> float:
+    # An end of the range, as printed below or by another program, is inside it.
+    slack = 1e-6 * oldest
+    if age <= 0 or not youngest - slack <= age <= oldest + slack:
+        raise InputError(
+            f"Age {age:.8g} is off {what}, which runs from {youngest:.8g} to {oldest:.8g} "
+            "before the present. Give a positive age in that range."
+        )
+    # The likelihood jumps at every split, so rounding must not decide a tie with one.
+    tied = tree.ages[abs(tree.ages - age) <= 1e-12 * age]
+    return min(max(float(tied.max(initial=age)), youngest), oldest)

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
-from shiftbayes.model.shift import MAIN
+from shiftbayes.model.shift import MAIN, UnmappedShift
 from shiftbayes.trees.dated_tree import DatedTree
 
 if TYPE_CHECKING:
@@ -49,6 +49,13 @@ def tree_figure(model: Model, result: Mapping[str, Any]) -> Figure:
         axes.plot([], [], color=colour, linewidth=2, label=label)
 
     for shift in model.shifts:
+        if isinstance(shift, UnmappedShift):
+            axes.axvline(shift.age, color="black", linestyle=":", label="age of the shift")
+            chances = {row["tips"][0]: row["probability"] for row in result["lineages"]}
+            areas = [160 * chances[tree.clade_labels(node)[0]] for node in shift.nodes]
+            marks = (np.full(len(areas), shift.age), rows[shift.nodes], areas, SHIFT_COLOUR)
+            axes.scatter(*marks, linewidths=0, zorder=4, label="area: probability of being the one")
+            continue
         clade = tree.clade_nodes(shift.node)
         in_main[clade.start + 1 : clade.stop] = False
         estimate = result["parameters"].get(f"age_{shift.name}", {"estimate": shift.age})
@@ -114,6 +121,22 @@ def posterior_figure(posterior: "DataTree", result: Mapping[str, Any]) -> Figure
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.spines[["left", "right", "top"]].set_visible(False)
     figure.legend(legend.values(), legend.keys(), loc="upper left", ncols=2, frameon=False)
+    return figure
+
+
+def predictive_figure(result: Mapping[str, Any]) -> Figure:
+    """The tree's lineages through time, among those of trees from the posterior."""
+    ages, lineages = result["predictive"]["ages"], result["predictive"]["lineages"]
+    figure = Figure(figsize=(8.5, 4), layout="constrained")
+    axes = figure.add_subplot()
+    band = (ages, lineages["lower"], lineages["upper"])
+    axes.fill_between(*band, color=MAIN_COLOUR, alpha=0.2, lw=0, label="95% of simulated trees")
+    axes.plot(ages, lineages["median"], color=MAIN_COLOUR, label="their median")
+    axes.plot(ages, lineages["observed"], color="black", label="the tree")
+    axes.set(xlim=(ages[0], 0), yscale="log", xlabel="Age before the present", ylabel="Lineages")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.spines[["right", "top"]].set_visible(False)
+    axes.legend(frameon=False)
     return figure
 
 

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from shiftbayes.conditions import CONDITIONS
 from shiftbayes.model.model import Model
 from shiftbayes.report import sentences
-from shiftbayes.report.figures import posterior_figure, tree_figure
-from shiftbayes.report.tables import display_rows
+from shiftbayes.report.figures import posterior_figure, predictive_figure, tree_figure
+from shiftbayes.report.tables import tables
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -29,13 +29,23 @@ def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | 
     return templates.get_template("report.html").render(
         result=result,
         question=sentences.question(result),
-        finding=sentences.finding(result),
-        parameters=display_rows(result, "parameters"),
-        derived=display_rows(result, "derived"),
+        caution=sentences.caution(result),
+        findings=sentences.findings(result),
+        tables=tables(result),
+        predictive_image=_image(predictive_figure(result)) if "predictive" in result else None,
+        equations=_equations(model),
         conditioned_on=CONDITIONS[model.condition],
         tree_image=_image(tree_figure(model, result)),
         posterior_image=None if posterior is None else _image(posterior_figure(posterior, result)),
     )
+
+
+def _equations(model: Model) -> str:
+    if model.likelihood != "corrected":
+        return "eqs. 1-5, which they show to be wrong"
+    if shift := model.unmapped_shift:
+        return {"observed": "eq. 21", "unobserved": "eq. 22", "any": "eq. 23"}[shift.lineage]
+    return "eq. 14" if model.shifts else "eq. B4, which is that of Nee et al. (1994)"
 
 
 def _image(figure: Figure) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from shiftbayes.model.model import Model
 from shiftbayes.report.folder import json_text
 from shiftbayes.report.page import report_html
-from shiftbayes.report.tables import csv_text
+from shiftbayes.report.spreadsheets import csv_files
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -19,8 +19,7 @@ def write_fit(
     """A fit that found no maximum has no estimates, and gets `result.json` alone."""
     texts = {"result.json": json_text(result)}
     if result["parameters"]:
-        texts["parameters.csv"] = csv_text(result, "parameters")
-        texts["derived.csv"] = csv_text(result, "derived")
+        texts |= csv_files(result)
         texts["report.html"] = report_html(model, result, posterior)
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")

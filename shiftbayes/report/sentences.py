@@ -1,51 +1,106 @@
 """A result in plain sentences."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
 
 from shiftbayes.errors import listing
-from shiftbayes.report.tables import number, probability
+from shiftbayes.report.tables import Result, number, probability
+
+_LINEAGES = {
+    "observed": "any lineage of the tree",
+    "unobserved": "a lineage that left no tip",
+    "any": "any lineage, observed or not,",
+}
+_CHANGES = {
+    "both": "speciation or extinction",
+    "speciation": "speciation",
+    "extinction": "extinction",
+}
+# Kass and Raftery's (1995) grades, at Bayes factors of 150, 20 and 3.
+_GRADES = ((math.log(150), "very strong"), (math.log(20), "strong"), (math.log(3), "positive"))
 
 
-def question(result: Mapping[str, Any]) -> str:
+def caution(result: Result) -> str:
+    """The label that every output of an uncorrected likelihood carries."""
+    kind = result["settings"]["likelihood"]
+    if kind == "corrected":
+        return ""
+    return (
+        f"UNCORRECTED: these numbers are from the D-E likelihood ('{kind}'), which Laudanno et al. "
+        "(2021) showed to be wrong. They are for comparison only."
+    )
+
+
+def question(result: Result) -> str:
     """The tree and the model."""
     tree, settings = result["tree"], result["settings"]
-    parts = [f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}."]
-    for shift in settings["shifts"]:
-        youngest, oldest = shift["branch"]
-        when = f"an unknown age from {youngest:.6g} to {oldest:.6g}"
-        if shift["age"] is not None:
-            when = f"age {shift['age']:.6g}"
-        size = f"{shift['size']:,} tip{'s' * (shift['size'] > 1)}"
-        parts.append(f"Shift {shift['name']} above {listing(shift['tips'])} ({size}) at {when}.")
-    if not settings["shifts"]:
-        parts.append("No shift.")
+    shifts = " ".join(map(_shift, settings["shifts"])) or "No shift."
     stem = "" if settings["stem_age"] is None else f", stem age {settings['stem_age']:.6g}"
-    parts.append(f"Condition '{settings['condition']}', sampling {settings['sampling']:g}{stem}.")
-    return " ".join(parts)
+    return (
+        f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {shifts} "
+        f"Condition '{settings['condition']}', sampling {settings['sampling']:g}{stem}."
+    )
 
 
-def finding(result: Mapping[str, Any]) -> str:
-    """The estimates of net diversification; nothing if they cannot be trusted."""
+def _shift(shift: Result) -> str:
+    if "lineage" in shift:
+        return f"Shift {shift['name']} on {_LINEAGES[shift['lineage']]} at age {shift['age']:.6g}."
+    youngest, oldest = shift["branch"]
+    when = f"an unknown age from {youngest:.6g} to {oldest:.6g}"
+    if shift["age"] is not None:
+        when = f"age {shift['age']:.6g}"
+    size = f"{shift['size']:,} tip{'s' * (shift['size'] > 1)}"
+    return f"Shift {shift['name']} above {listing(shift['tips'])} ({size}) at {when}."
+
+
+def findings(result: Result) -> list[str]:
+    """What was found; nothing if the run cannot be trusted."""
+    if not result["converged"]:
+        return []
+    return [*_evidence(result), *_net_rates(result)]
+
+
+def _net_rates(result: Result) -> list[str]:
     derived = result["derived"]
-    if not result["converged"] or "net_M" not in derived:
-        return ""
+    if "net_M" not in derived:
+        return []
     main = number(derived["net_M"]["estimate"], result)
     sentences = []
     for shift in result["settings"]["shifts"]:
-        net, change = (
-            derived.get(f"net_{shift['name']}"),
-            derived.get(f"change_net_{shift['name']}"),
-        )
+        net, change = (derived.get(f"{row}_{shift['name']}") for row in ("net", "change_net"))
         if net is None or change is None:
             continue
-        sentences.append(
-            f"Net diversification is {number(net['estimate'], result)} in the shifted clade and "
-            f"{main} in the main clade."
+        sentence = (
+            f"Net diversification is {number(net['estimate'], result)} after the shift and {main} "
+            "in the main clade."
         )
         if "probability_positive" in change:
-            sentences.append(
-                "Given a shift there, the probability that it was an increase is "
-                f"{probability(change['probability_positive'])}."
-            )
-    return " ".join(sentences) or f"Net diversification in the main clade is {main}."
+            chance = probability(change["probability_positive"])
+            sentence += f" Given a shift, the probability that it was an increase is {chance}."
+        sentences.append(sentence)
+    return sentences or [f"Net diversification in the main clade is {main}."]
+
+
+def _evidence(result: Result) -> list[str]:
+    if "log_bayes_factor" not in result:
+        return []
+    factor, ratio = result["log_bayes_factor"], result["likelihood_ratio"]
+    change = f"a shift in {_CHANGES[result['settings']['change']]}"
+    grade = next((grade for least, grade in _GRADES if abs(factor) >= least), None)
+    claim = f"There is {grade} evidence {'for' if factor > 0 else 'against'} {change}"
+    if grade is None:
+        claim = f"The tree says little for or against {change}"
+    p_value = ""
+    if ratio["replicates"]:
+        p_value = f", with p = {ratio['p_value']:.3g} from {ratio['replicates']:,} simulated trees"
+    sentences = [
+        f"{claim}: the log Bayes factor over {result['null']} is {factor:.2f} (numerical error "
+        f"{result['log_bayes_factor_error']:.3f}). Twice the log-likelihood ratio is "
+        f"{ratio['statistic']:.2f}{p_value}."
+    ]
+    if any("tips" in shift for shift in result["settings"]["shifts"]):
+        sentences.append(
+            "If you picked this clade by looking at the tree, that overstates the evidence, and "
+            "you need a scan over all branches. Until `shiftbayes scan` is released, "
+            "`--lineage any@AGE` does that for one age."
+        )
+    return sentences

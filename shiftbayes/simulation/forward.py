@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shiftbayes.errors import InputError
+from shiftbayes.errors import SimulationLimitError
 from shiftbayes.trees.dated_tree import DatedTree
 
 MAX_WASTED_BRANCHES = 10_000_000
@@ -50,7 +50,7 @@ class History:
             parents += (branch, branch)
             # Dropping large runs and trying again would bias the trees, so this is an error.
             if len(parents) >= 2 * self._max_species:
-                raise InputError(
+                raise SimulationLimitError(
                     f"The process passed {self._max_species:,} species, living and extinct. Lower "
                     "the rates or the age, or raise --max-species (max_species)."
                 )
@@ -70,7 +70,7 @@ class History:
         self._wasted += len(self.parents) - size + 5  # even a run without a split takes time
         del self.parents[size:]
         if self._wasted > MAX_WASTED_BRANCHES:
-            raise InputError(
+            raise SimulationLimitError(
                 "The process almost never meets the conditioning. Raise speciation or sampling, "
                 "or lower extinction or the age."
             )

@@ -71,13 +71,17 @@ class DatedTree:
         return np.sort(np.repeat(self.ages[nodes], splits))[::-1]
 
     @property
-    def description(self) -> dict[str, Any]:
-        """Plain values for the record of a run. A tree without a file is hashed by its arrays."""
+    def content_sha256(self) -> str:
+        """A hash of the shape, ages and labels, which a tree without a file has too."""
         arrays = self.parents.astype("<i8").tobytes() + self.ages.astype("<f8").tobytes()
-        content = arrays + "\0".join(self.labels).encode()
+        return hashlib.sha256(arrays + "\0".join(self.labels).encode()).hexdigest()
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """Plain values for the record of a run."""
         return {
             "tips": self.tips,
             "crown_age": self.crown_age,
-            "sha256": self.file_sha256 or hashlib.sha256(content).hexdigest(),
+            "sha256": self.file_sha256 or self.content_sha256,
             "adjustments": list(self.adjustments),
         }

@@ -1,0 +1,34 @@
+"""The long statistical checks. Prints the tables of docs/calibration.md, and fails if one does.
+
+python calibration/run.py [--trees N] [CHECK ...]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import ranks
+import rejections
+
+
+def scores(trees):
+    """The quick tests' score checks, on many more trees."""
+    command = [sys.executable, "-m", "pytest", "tests/test_simulation.py", "-k", "score", "-qrP"]
+    environment = os.environ | {"SHIFTBAYES_SCORE_TREES": str(20 * trees)}
+    root = Path(__file__).parent.parent
+    done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
+    print(*sorted(line for line in done.stdout.splitlines() if "z = [" in line), "", sep="\n")
+    return done.returncode == 0
+
+
+CHECKS = {"scores": scores, "ranks": ranks.check, "rejections": rejections.check}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"of {', '.join(CHECKS)}")
+    parser.add_argument("--trees", type=int, default=500)
+    options = parser.parse_args()
+    failed = [name for name in options.checks or CHECKS if not CHECKS[name](options.trees)]
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,94 @@
+"""The parametric bootstrap that Laudanno et al. (2021) recommend in their Discussion."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from shiftbayes.errors import ConvergenceWarning, FitError, InputError, whole_number
+from shiftbayes.inference.batches import maximize_many
+from shiftbayes.inference.maximum_likelihood import Maximum, maximize
+from shiftbayes.inference.replicates import ask_again, simulate_from
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.model import Model
+from shiftbayes.progress import counted
+from shiftbayes.seeds import resolve_seed
+
+MOST_FAILURES = 0.01  # of the replicates
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Estimates from trees that were simulated at the maximum.
+
+    Attributes:
+        maximum: The fit to the real tree.
+        replicates: Each free parameter's estimates; NaN where a tree does not identify it.
+        bias: Their mean minus the real tree's estimate.
+        intervals: Their central range, at the level of `maximum`.
+        failures: How many fits found no maximum.
+        seed: What repeats this.
+    """
+
+    maximum: Maximum
+    replicates: dict[str, Floats]
+    bias: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    failures: int
+    seed: int
+
+    @property
+    def fault(self) -> str:
+        """Why the replicates cannot be trusted, if so."""
+        return failure_fault(self.failures, len(next(iter(self.replicates.values()))))
+
+
+def failure_fault(failures: int, replicates: int) -> str:
+    too_many = failures > MOST_FAILURES * replicates
+    return f"{failures} of {replicates} bootstrap fits found no maximum" if too_many else ""
+
+
+def bootstrap(
+    model: Model,
+    *,
+    replicates: int = 1000,
+    level: float = 0.95,
+    seed: int | None = None,
+    progress: bool | None = None,
+) -> Bootstrap:
+    """Fit the model, simulate trees from the fit, and fit each of them.
+
+    Args:
+        model: What to fit.
+        replicates: How many trees to simulate.
+        level: The intervals' nominal coverage.
+        seed: Repeats a result.
+        progress: Whether to show a progress bar. By default it shows on a terminal.
+
+    Raises:
+        FitError: The real tree has no maximum, or does not identify a rate.
+
+    Warns:
+        ConvergenceWarning: Over 1% of the replicates' fits failed.
+    """
+    replicates, seed = whole_number(replicates, "The number of replicates", 1), resolve_seed(seed)
+    if not model.parameters.free:
+        raise InputError("Every parameter is fixed, so there is nothing to bootstrap. Free one.")
+    best = maximize(model, level=level)
+    if not best.converged:
+        raise FitError(f"There is no fit to simulate from. {best.verdict}")
+    runs = (simulate_from(model, best.params, seed, number) for number in range(replicates))
+    models = (ask_again(model, run) for run in counted(runs, replicates, "Bootstrap", progress))
+    fits = list(maximize_many(models))
+    failures = int(np.isnan([fit.log_likelihood for fit in fits]).sum())
+    if fault := failure_fault(failures, replicates):
+        warnings.warn(f"Not converged: {fault}.", ConvergenceWarning, stacklevel=2)
+
+    estimates, bias, intervals = {}, {}, {}
+    for name in model.parameters.free_names:
+        estimates[name] = values = np.array([fit.params[name] for fit in fits])
+        known = values if np.isnan(values).all() else values[~np.isnan(values)]
+        bias[name] = float(known.mean() - best.params[name])
+        lower, upper = np.quantile(known, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        intervals[name] = (lower, upper)
+    return Bootstrap(best, estimates, bias, intervals, failures, seed)

@@ -1,0 +1,57 @@
+"""The likelihood ratio of a shift against its null, with a p-value by parametric bootstrap."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shiftbayes.errors import SimulationLimitError
+from shiftbayes.inference.batches import maximize_many
+from shiftbayes.inference.bootstrap import failure_fault
+from shiftbayes.inference.hypotheses import Hypotheses
+from shiftbayes.inference.replicates import ask_again, simulate_from
+from shiftbayes.progress import counted
+
+
+class LikelihoodRatio(NamedTuple):
+    """Both maxima, twice their difference, and how often the null gives as much.
+
+    `p_value` is NaN without replicates. `fault` says why it cannot be trusted, if so.
+    """
+
+    log_likelihood: float
+    null_log_likelihood: float
+    statistic: float
+    p_value: float
+    replicates: int
+    failures: int
+    fault: str
+
+
+def likelihood_ratio(
+    question: Hypotheses, replicates: int, seed: int, progress: bool | None
+) -> LikelihoodRatio:
+    """Rates lie on their bounds and clades are small, so no chi-squared law is assumed."""
+    pair = (question.shift, question.null)
+    shift, null = maximize_many(pair, starts=8)
+    statistic = float(np.maximum(2 * (shift.log_likelihood - null.log_likelihood), 0))
+    observed = (shift.log_likelihood, null.log_likelihood, statistic)
+    if math.isnan(statistic) or any(map(math.isnan, null.params.values())):
+        return LikelihoodRatio(*observed, math.nan, 0, 0, "the likelihood has no clear maximum")
+    if not replicates:
+        return LikelihoodRatio(*observed, math.nan, 0, 0, "")
+
+    runs = (simulate_from(question.null, null.params, seed, n) for n in range(replicates))
+    shown = counted(runs, replicates, "Bootstrap", progress)
+    try:
+        fits = list(maximize_many(ask_again(model, run) for run in shown for model in pair))
+    except SimulationLimitError:
+        fault = "the null's trees are too large to simulate, so ask for 0 replicates"
+        return LikelihoodRatio(*observed, math.nan, 0, 0, fault)
+    simulated = np.array([fit.log_likelihood for fit in fits]).reshape(-1, 2) @ [2, -2]
+    # A fit that failed counts against the shift.
+    as_large = np.sum(~(simulated < statistic - 1e-6))
+    failures = int(np.isnan(simulated).sum())
+    fault = failure_fault(failures, replicates)
+    p_value = float((1 + as_large) / (1 + replicates))
+    return LikelihoodRatio(*observed, p_value, replicates, failures, fault)

@@ -1,0 +1,84 @@
+"""Where to climb from, so that the highest point of a likelihood is found."""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from shiftbayes.errors import FitError, InputError
+from shiftbayes.inference.surface import Ascent, Peak, Surface
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.candidates import explanations
+
+# Yields the climbs that it needs next and is sent their ends, so that many trees can share a batch.
+Search = Generator[list[Ascent], list[Peak], list[Peak]]
+
+WITHIN_REACH = 10.0  # of log-likelihood: a lineage further below the best cannot make a mode count
+MOST_LINEAGES = 12
+
+
+def find_peaks(surface: Surface, starts: int, seed: int) -> Search:
+    """The maxima that were found, one or more in every box."""
+    shift = surface.model.unmapped_shift
+    if shift is not None and shift.lineage == "unobserved":
+        raise InputError(
+            "Maximum likelihood is degenerate for an unobserved shift alone: the tree is likeliest "
+            "if the shifted lineage was sure to die, so its extinction runs to infinity. Sample "
+            "the posterior, or ask about 'any' lineage."
+        )
+    points = list(_starting_points(surface, starts, seed))
+    if shift is not None:
+        box = surface.boxes[0]
+        terms = yield [
+            Ascent(one.likelihood, one.start, box, surface.typical)
+            for one in explanations(surface.model)
+        ]
+        terms.sort(key=lambda peak: -peak.value)
+        near = [one for one in terms[:MOST_LINEAGES] if one.value > terms[0].value - WITHIN_REACH]
+        climbs = yield [surface.ascent(point, box) for point in [*(p.point for p in near), *points]]
+        _highest(climbs)
+        return list({round(peak.value, 5): peak for peak in climbs if peak.converged}.values())
+
+    # Neighbouring boxes differ little, so only a few need every start.
+    numbers = np.arange(len(surface.boxes))
+    searched = np.unique(np.linspace(0, numbers[-1], 5).round().astype(int))
+    peaks = yield from _climb_boxes(surface, dict.fromkeys(searched.tolist(), points))
+    nearest = searched[np.argsort(abs(numbers[:, None] - searched))[:, :2]]
+    rest = {int(n): [peaks[near].point for near in nearest[n]] for n in numbers if n not in peaks}
+    peaks |= yield from _climb_boxes(surface, rest)
+    return list(peaks.values())
+
+
+def _climb_boxes(
+    surface: Surface, points: dict[int, list[Floats]]
+) -> Generator[list[Ascent], list[Peak], dict[int, Peak]]:
+    """The highest point of each box, from its rates in `points` and from both ends of its ages."""
+    ages = np.array([parameter.kind == "age" for parameter in surface.parameters])
+    plan = [
+        (number, surface.ascent(np.where(ages, wall, point), surface.boxes[number]))
+        for number in points
+        for point in points[number]
+        for wall in surface.boxes[number][: 1 + ages.any()]
+    ]
+    climbs: dict[int, list[Peak]] = {number: [] for number in points}
+    for (number, _), peak in zip(plan, (yield [ascent for _, ascent in plan]), strict=True):
+        climbs[number].append(peak)
+    return {number: _highest(found) for number, found in climbs.items()}
+
+
+def _highest(climbs: list[Peak]) -> Peak:
+    top = max(peak.value for peak in climbs)
+    if summits := [peak for peak in climbs if peak.converged and peak.value > top - 1e-6]:
+        return max(summits, key=lambda peak: peak.value)
+    raise FitError(
+        "No maximum was found: the likelihood was still rising when the search ended. The tree may "
+        "be too small for this model. Fix or tie a rate, or sample the posterior."
+    )
+
+
+def _starting_points(surface: Surface, starts: int, seed: int) -> Floats:
+    """From no extinction to more extinction than speciation, with the rates' sizes scattered."""
+    rng = np.random.default_rng(seed)
+    extinction = np.array([parameter.kind == "extinction" for parameter in surface.parameters])
+    turnover = np.linspace(0, 1.5, starts)[:, None]
+    scatter = np.exp(turnover * rng.normal(0.5, 0.7, (starts, len(extinction))))
+    return surface.typical * scatter * np.where(extinction, turnover, 1.0)

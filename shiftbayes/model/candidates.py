@@ -1,0 +1,79 @@
+"""The lineages that an unmapped shift could be on, one at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from shiftbayes.likelihood.runtime import compiled
+from shiftbayes.likelihood.unmapped import Candidates
+from shiftbayes.model.age_rules import FEWEST_ROWS, Floats
+from shiftbayes.model.likelihood import Likelihood
+from shiftbayes.model.model import Model
+from shiftbayes.model.shift import UnmappedShift
+
+CHUNK = 250
+
+
+class Explanation(NamedTuple):
+    """One term of an unmapped shift's likelihood, which `copies` lineages each contribute."""
+
+    likelihood: Likelihood
+    start: Floats
+    copies: int
+    has_splits: bool
+
+
+def explanations(model: Model) -> Iterator[Explanation]:
+    """The terms of the model's likelihood; none unless its shift is unmapped.
+
+    Their sum may have a mode for each, and a search that starts from each finds them all.
+    """
+    whole, shift = model.likelihood_function, model.unmapped_shift
+    if shift is None or not isinstance(whole.shifted, Candidates):
+        return
+    candidates, free = whole.shifted, model.parameters.free
+
+    def only(row: int) -> Likelihood:
+        weights = np.zeros((FEWEST_ROWS, len(candidates.ages)))
+        allowed = np.zeros(FEWEST_ROWS + 1, bool)
+        weights[0], allowed[min(row, 0)] = candidates.weights[row], True
+        return replace(whole, shifted=candidates._replace(weights=weights, allowed=allowed))  # type: ignore[arg-type]
+
+    def start(typical: dict[str, float]) -> Floats:
+        return np.array([typical[p.name] / (4 if p.kind == "extinction" else 1) for p in free])
+
+    typical = {parameter.name: parameter.typical for parameter in free}
+    rows = np.flatnonzero(candidates.allowed[:-1])
+    has_splits = model.tree.child_counts[shift.nodes[rows]] > 0
+    if candidates.allowed[-1]:
+        yield Explanation(only(-1), start(typical), 1, False)
+    if len(lone := rows[~has_splits]):
+        yield Explanation(only(lone[0]), start(typical), len(lone), False)
+    for row in rows[has_splits]:
+        rates = model.lineages.rates_given(shift.name, shift.nodes[row], shift.age)
+        yield Explanation(only(row), start({rate.name: rate.typical for rate in rates}), 1, True)
+
+
+@compiled
+def _shares(likelihood: Likelihood, points: jax.Array) -> jax.Array:
+    return jax.lax.map(lambda point: likelihood.with_shares(point)[1], points)
+
+
+def lineage_probabilities(model: Model, shift: UnmappedShift, points: Floats) -> dict[str, Any]:
+    """Each lineage's probability of carrying the shift, averaged over rows of free parameters."""
+    total = np.zeros(())
+    for first in range(0, len(points), CHUNK):
+        chunk = points[first : first + CHUNK]
+        padded = np.resize(chunk, (CHUNK, points.shape[1]))
+        total = total + np.asarray(_shares(model.likelihood_function, padded))[: len(chunk)].sum(0)
+    shares = (total / len(points)).tolist()
+    rows: list[dict[str, Any]] = []
+    for node, share in zip(shift.nodes, shares, strict=False):
+        labels = model.tree.clade_labels(node)
+        tips = list(dict.fromkeys([labels[0], labels[-1]]))
+        rows.append({"tips": tips, "size": len(labels), "probability": share})
+    rows.sort(key=lambda row: -row["probability"])
+    return {"lineages": rows, "unobserved_probability": shares[-1]}
