@@ -64,6 +64,12 @@ def test_the_example_model(tmp_path):
     assert lower < 3 < upper  # the tree was simulated with three times the speciation
 
 
+def test_the_generalized_example(tmp_path):
+    lines = python(ROOT / "models" / "generalized.py", cwd=tmp_path).splitlines()
+    assert re.fullmatch(r"S\d+ to S\d+ .*", lines[1])  # the lineage that did shift comes first
+    assert lines[-2].startswith("a shift")
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_manuals_python_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
