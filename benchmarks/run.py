@@ -161,8 +161,13 @@ def commands(folder, plant_shift, rounds):
     plants = ["fit", folder / "plants_31749.tre", "--sampling", "0.06", "--shift"]
     clade = ",".join(plant_shift.tips)
     rates = "--lambda-M 0.4 --mu-M 0.1 --lambda-S 0.6 --mu-S 0.1 --shift-age 4 --crown-age 10"
+    dolphins = [*whales[1:-1], f"{whales[-1]}@14.3"]
+    unnamed = [folder / "whales_87.tre", "--lineage", "any@14.3"]
     rows = []
     for label, arguments in {
+        "`test`, 87 tips, 1,000 replicates": ["test", *dolphins],
+        "`test --lineage any`, 87 tips, 1,000 replicates": ["test", *unnamed],
+        "`fit --lineage any`, 87 tips": ["fit", *unnamed],
         "`fit`, 87 tips, age unknown": whales,
         "`fit --method ml`, 87 tips, age unknown": [*whales, "--method", "ml"],
         "`fit`, 31,749 tips": [*plants, f"{clade}@{plant_shift.age}"],

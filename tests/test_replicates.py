@@ -78,3 +78,10 @@ def test_the_predictive_check_passes_the_truth_and_catches_a_misfit():
     misfit = sb.Model(burst, [sb.Shift(["S2", "S13"], 9.4)])
     check = sb.posterior_predictive(misfit, sb.sample(misfit, seed=1), replicates=400, seed=1)
     assert min(check["lineages"]["tail"]) < 0.01
+
+
+def test_a_likelihood_without_an_upper_bound_gives_no_estimate():
+    """The D-E likelihood counts every hidden species, so on two tips it grows with turnover."""
+    tree = sb.parse_tree("((a:1,b:1):9,c:10);")
+    model = sb.Model(tree, [sb.Shift(["a", "b"], 7)], likelihood="recompute")
+    assert math.isnan(next(sb.maximize_many([model])).params["lambda_M"])

@@ -77,7 +77,9 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         log_likelihood, point = float(best.value), best.point
         found = [profile_interval(surface, peaks, index, level) for index in range(len(point))]
         lowers, uppers, identified = np.array(found).T
-        estimates = surface.estimates(np.where(identified, point, math.nan))
+        estimates = surface.estimates(
+            np.where(identified * ~surface.ran_away(point), point, math.nan)
+        )
         ends = zip(surface.estimates(lowers).values(), uppers.tolist(), strict=True)
         intervals = dict(zip(estimates, ends, strict=True))
     else:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from shiftbayes.inference.newton import climb
 from shiftbayes.likelihood.runtime import in_float64
@@ -82,6 +83,10 @@ class Surface:
             parameter.name: parameter.lower if value <= _floor(parameter) else float(value)
             for parameter, value in zip(self.parameters, point, strict=True)
         }
+
+    def ran_away(self, point: Floats) -> NDArray[np.bool_]:
+        """Which rates are so absurd that the climb ended only because the digits ran out."""
+        return point > 1e6 * self.typical
 
     @cached_property
     @in_float64
