@@ -14,7 +14,7 @@ from scipy import stats
 import shiftbayes as sb
 
 # The median and the log-scale deviation of each log-normal prior.
-PRIORS = {"lambda_M": (0.5, 0.3), "mu_M": (0.4, 0.5), "lambda_S": (0.7, 0.3), "mu_S": (0.25, 0.5)}
+PRIORS = {"lambda_M": (0.5, 0.3), "mu_M": (0.3, 0.35), "lambda_S": (0.7, 0.3), "mu_S": (0.25, 0.5)}
 LIKELIHOODS = ("corrected", "recompute")
 ALPHA = 0.001  # for each of eight comparisons
 

@@ -57,6 +57,15 @@ def test_p_values_are_uniform_under_a_dummy_shift():
     assert np.mean(p_values) == pytest.approx(0.55, abs=4 * math.sqrt(0.0825 / 80))
 
 
+def test_an_unknown_age_has_a_p_value_where_the_null_is_flat_in_it():
+    dummy = {"lambda_M": 0.3, "mu_M": 0.05, "lambda_S": 0.3, "mu_S": 0.05}
+    run = sb.simulate(dummy, crown_age=10, shift_age=5, seed=1)
+    question = hypotheses(sb.Model(run.tree, [sb.Shift(run.shifts[0].tips)]), "both")
+    assert next(sb.maximize_many([question.null])).params["mu_M"] == 0
+    ratio = likelihood_ratio(question, 19, 1, False)
+    assert (ratio.replicates, ratio.fault) == (19, "")
+
+
 def test_trees_too_large_to_simulate_give_no_p_value():
     model = small_model(fixed={"lambda_M": 3, "mu_M": 0})
     ratio = likelihood_ratio(hypotheses(model, "both"), 10, 1, False)

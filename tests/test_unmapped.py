@@ -72,6 +72,25 @@ def test_observed_is_the_sum_over_named_lineages(name, age, rates):
     assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-8)
 
 
+def test_splits_at_the_present_and_no_speciation():
+    tree = sb.parse_tree("(((a:0,b:0):6,c:6):4,((d:2,e:2):5,f:7):3);")
+    model = unmapped(tree, "observed", 5)
+    for shifted in ([0.2, 1e20], [0, 0.1]):
+        params = dict(zip(NAMES, [0.2, 0.05, *shifted], strict=True))
+        expected = logsumexp([one.log_likelihood(params) for one in each_lineage(model)])
+        assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-10)
+    assert unmapped(sb.parse_tree(SMALL), "observed", 9).log_likelihood(params) == -np.inf
+
+
+def test_a_maximum_just_off_zero_speciation():
+    tree = sb.simulate({"lambda_M": 0.25, "mu_M": 0.05}, crown_age=10, seed=2, replicate=11).tree
+    model = unmapped(tree, "observed", 3)
+    best = sb.maximize(model)
+    assert best.log_likelihood >= model.log_likelihood(
+        best.params | {"lambda_S": 0.0217, "mu_S": 0}
+    )
+
+
 def test_all_leaves_out_a_whole_crown_lineage():
     model = unmapped(sb.parse_tree(SMALL), "observed", 7, condition="all")
     named = [small_model(7, tips, condition="all") for tips in (["a", "d"], ["e"])]

@@ -1,5 +1,6 @@
 """What the analyses share: a model from the options, and a result saved and printed."""
 
+import gc
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,8 +45,10 @@ def model_from(
             raise sb.InputError("Give either --shift, which names the lineage, or --lineage.")
         shifts = [parse_lineage(lineage)]
     fixed = parse_pairs(fix, "--fix", "mu_M=0")
+    tree = sb.read_tree(tree_file, allow_polytomies=allow_polytomies)
+    gc.collect()  # DendroPy's nodes refer to each other, and a large tree leaves 50 MB of them
     return sb.Model(
-        sb.read_tree(tree_file, allow_polytomies=allow_polytomies),
+        tree,
         shifts,
         fixed={name: parse_number(text, f"The value of {name}") for name, text in fixed.items()},
         tied=parse_pairs(tie, "--tie", "mu_S=mu_M"),

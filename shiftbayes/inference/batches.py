@@ -92,7 +92,8 @@ def _estimate(surface: Surface, peaks: list[Peak] | None) -> PointEstimate:
         return PointEstimate(dict.fromkeys(parameters.names, math.nan), math.nan)
     best = max(peaks, key=lambda peak: peak.value)
     loose = _flat(best, best.point + surface.typical) | surface.ran_away(best.point)
-    flat = set(itertools.compress(parameters.free_names, loose))
+    # An age is bounded, so where the likelihood is flat in it any value will do.
+    flat = {one.name for one in itertools.compress(parameters.free, loose) if one.kind != "age"}
     # Extinction that could as well be infinite would hide any speciation in its regime.
     flat |= {name.replace("mu_", "lambda_", 1) for name in flat}
     point = np.where([name in flat for name in parameters.free_names], np.nan, best.point)

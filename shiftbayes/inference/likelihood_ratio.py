@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from shiftbayes.errors import SimulationLimitError
-from shiftbayes.inference.batches import maximize_many
+from shiftbayes.inference.batches import PointEstimate, maximize_many
 from shiftbayes.inference.bootstrap import failure_fault
 from shiftbayes.inference.hypotheses import Hypotheses
 from shiftbayes.inference.replicates import ask_again, simulate_from
+from shiftbayes.model.age_rules import Floats
 from shiftbayes.progress import counted
+
+STARTS = 4  # the same for the real tree as for the simulated ones
 
 
 class LikelihoodRatio(NamedTuple):
@@ -33,8 +36,8 @@ def likelihood_ratio(
 ) -> LikelihoodRatio:
     """Rates lie on their bounds and clades are small, so no chi-squared law is assumed."""
     pair = (question.shift, question.null)
-    shift, null = maximize_many(pair, starts=8)
-    statistic = float(np.maximum(2 * (shift.log_likelihood - null.log_likelihood), 0))
+    shift, null = maximize_many(pair, starts=STARTS)
+    statistic = float(_statistics([shift, null])[0])
     observed = (shift.log_likelihood, null.log_likelihood, statistic)
     if math.isnan(statistic) or any(map(math.isnan, null.params.values())):
         return LikelihoodRatio(*observed, math.nan, 0, 0, "the likelihood has no clear maximum")
@@ -44,14 +47,20 @@ def likelihood_ratio(
     runs = (simulate_from(question.null, null.params, seed, n) for n in range(replicates))
     shown = counted(runs, replicates, "Bootstrap", progress)
     try:
-        fits = list(maximize_many(ask_again(model, run) for run in shown for model in pair))
+        models = (ask_again(model, run) for run in shown for model in pair)
+        simulated = _statistics(list(maximize_many(models, starts=STARTS)))
     except SimulationLimitError:
         fault = "the null's trees are too large to simulate, so ask for 0 replicates"
         return LikelihoodRatio(*observed, math.nan, 0, 0, fault)
-    simulated = np.array([fit.log_likelihood for fit in fits]).reshape(-1, 2) @ [2, -2]
     # A fit that failed counts against the shift.
     as_large = np.sum(~(simulated < statistic - 1e-6))
     failures = int(np.isnan(simulated).sum())
     fault = failure_fault(failures, replicates)
     p_value = float((1 + as_large) / (1 + replicates))
     return LikelihoodRatio(*observed, p_value, replicates, failures, fault)
+
+
+def _statistics(fits: list[PointEstimate]) -> Floats:
+    """From shift and null in turn. The null is a special case, so if it is higher a fit failed."""
+    doubled = np.array([fit.log_likelihood for fit in fits]).reshape(-1, 2) @ [2, -2]
+    return np.where(doubled < -1e-4, np.nan, np.maximum(doubled, 0))

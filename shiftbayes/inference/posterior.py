@@ -111,6 +111,7 @@ def sample(
     )
     record["sampler"] = {"draws": length, "acceptance": acceptance, "divergences": divergences}
     if shift := model.unmapped_shift:
+        del statistics["lp"]  # it is the warped density, which would pass for the posterior's
         record |= lineage_probabilities(model, shift, values.reshape(len(free), -1).T)
     prior = {name: one[None] for name, one in drawn.items()}
     data = _to_arviz(model, posterior, prior, statistics)

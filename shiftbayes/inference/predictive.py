@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 AGES = 41
-MOST_SKIPPED = 0.05  # of the replicates
+MOST_SKIPPED = 0.01  # of the replicates; more would cut into the 95% range
 
 
 def posterior_predictive(
@@ -44,7 +44,7 @@ def posterior_predictive(
         were beyond the simulator's limits.
 
     Raises:
-        InputError: Over 5% of the draws were.
+        InputError: Over 1% of the draws were.
     """
     replicates, seed = whole_number(replicates, "The number of replicates", 1), resolve_seed(seed)
     free = model.parameters.free_values(posterior["posterior"].data_vars)  # type: ignore[arg-type]

@@ -20,6 +20,7 @@ def simulate_from(model: Model, params: Mapping[str, float], seed: int, number: 
     for shift in model.shifts:
         rates |= {f"{rate}_S": params[f"{rate}_{shift.name}"] for rate in ("lambda", "mu")}
         age = params[f"age_{shift.name}"] if shift.age is None else shift.age
+        age = max(age, 1e-9 * model.lineages.births[0])  # an estimate may be the present itself
         if isinstance(shift, MappedShift) or shift.lineage == "observed":
             condition = "all" if model.condition == "all" else "subclade"
         elif shift.lineage == "unobserved":
@@ -39,7 +40,7 @@ def simulate_from(model: Model, params: Mapping[str, float], seed: int, number: 
 def ask_again(model: Model, run: Simulation) -> Model:
     """The model's question about a simulated tree. A named lineage becomes the one that shifted."""
     shifts = [
-        shift if shift.lineage else replace(shift, tips=run.shifts[0].tips)
-        for shift in model.arguments["shifts"]
+        shift if shift.lineage else replace(shift, tips=run.shifts[0].tips, age=placed.age)
+        for shift, placed in zip(model.arguments["shifts"], model.shifts, strict=True)
     ]
     return model.replace(tree=run.tree, shifts=shifts)

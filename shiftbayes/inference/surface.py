@@ -63,9 +63,16 @@ class Surface:
     def __init__(self, model: Model) -> None:
         self.model, self.parameters = model, model.parameters.free
         self.typical = np.array([parameter.typical for parameter in self.parameters])
+        # Speciation that a split may rest on stops just short of 0, where there is no gradient.
+        self._floors = [
+            1e-6 * one.typical
+            if one.kind == "speciation" and (one.splits or model.unmapped_shift)
+            else one.lower
+            for one in self.parameters
+        ]
         self.boxes = [
             Box(*np.array(ranges).reshape(-1, 2).T)
-            for ranges in itertools.product(*map(_smooth_ranges, self.parameters))
+            for ranges in itertools.product(*map(_smooth_ranges, self.parameters, self._floors))
         ]
 
     def ascent(self, start: Floats, box: Box) -> Ascent:
@@ -80,8 +87,8 @@ class Surface:
     def estimates(self, point: Floats) -> dict[str, float]:
         """The free parameters by name. One that stopped at its floor is at its lower bound."""
         return {
-            parameter.name: parameter.lower if value <= _floor(parameter) else float(value)
-            for parameter, value in zip(self.parameters, point, strict=True)
+            parameter.name: parameter.lower if value <= floor else float(value)
+            for parameter, floor, value in zip(self.parameters, self._floors, point, strict=True)
         }
 
     def ran_away(self, point: Floats) -> NDArray[np.bool_]:
@@ -94,14 +101,6 @@ class Surface:
         return jax.device_put(self.model.likelihood_function)
 
 
-def _floor(parameter: Parameter) -> float:
-    """Speciation that splits bear out stops just short of 0, where a likelihood may be 0 / 0."""
-    if parameter.kind == "speciation" and parameter.splits:
-        return 1e-6 * parameter.typical
-    return parameter.lower
-
-
-def _smooth_ranges(parameter: Parameter) -> list[tuple[float, float]]:
-    lowers = [_floor(parameter), *parameter.jumps]
+def _smooth_ranges(parameter: Parameter, floor: float) -> list[tuple[float, float]]:
     uppers = [*np.nextafter(parameter.jumps, 0), parameter.upper]
-    return list(zip(lowers, uppers, strict=True))
+    return list(zip([floor, *parameter.jumps], uppers, strict=True))

@@ -19,7 +19,9 @@ class Regime(NamedTuple):
 
 def log_spread(growth: Growth, chance: ArrayLike) -> Array:
     """log(1 + chance B): given any, the mean number of descendants kept, each with `chance`."""
-    return fast_log(growth.scale + chance * growth.births) - growth.log_scale
+    scaled = growth.scale + chance * growth.births
+    # On one number the fast logarithm gains nothing, and is more to compile.
+    return (fast_log if jnp.ndim(scaled) else jnp.log)(scaled) - growth.log_scale
 
 
 def log_survival(regime: Regime, age: ArrayLike) -> Array:

@@ -15,12 +15,13 @@ from shiftbayes.likelihood.single_shift import log_shift_factor
 class Candidates(NamedTuple):
     """The lineages that could carry the shift.
 
-    A smooth f sums over the splits that descend from lineage j to weights[j] @ f(ages). `allowed`
-    has an entry for each row of `weights`, and a last one for all unobserved lineages together.
+    A smooth f sums over lineage j's splits to splits[j] f(0) + weights[j] @ (f(ages) - f(0)).
+    `allowed` has an entry for each lineage, and a last one for all unobserved lineages together.
     """
 
     ages: Array
     weights: Array
+    splits: Array
     allowed: Array
 
 
@@ -46,14 +47,20 @@ def unmapped_log_likelihood(
     Conventions are those of `single_shift_log_likelihood`.
     """
 
-    def log_split(regime: Regime) -> Array:
-        # Weights have both signs, so log 0 would give NaN where it should rule a lineage out.
-        speciation = jnp.maximum(regime.rates.speciation_at(candidates.ages), 1e-300)
-        return jnp.log(speciation) + log_one_descendant(regime, candidates.ages)
+    def log_clades(regime: Regime) -> Array:
+        """sum_i log(lambda(a_i) g(a_i)) for each candidate."""
+        at_present = regime.rates.speciation_at(0.0)
+        # Weights have both signs, so they must never meet log 0.
+        trend = jnp.maximum(regime.rates.speciation_at(candidates.ages), 1e-300)
+        trend /= jnp.maximum(at_present, 1e-300)
+        change = jnp.log(trend / regime.sampling) + log_one_descendant(regime, candidates.ages)
+        level = candidates.splits * jnp.log(at_present * regime.sampling)
+        return jnp.where(candidates.splits > 0, level, 0.0) + candidates.weights @ change
 
-    observed = candidates.weights @ (log_split(shifted) - log_split(main)) + log_shift_factor(
+    factor = log_shift_factor(
         main, shifted, origin, age, births, condition=condition, likelihood=likelihood
     )
+    observed = log_clades(shifted) - log_clades(main) + factor
     observed = jnp.where(candidates.allowed[:-1], observed, -jnp.inf)
 
     # E_S stays out of the logarithm: it is 0 without extinction, yet has a gradient there.

@@ -31,8 +31,10 @@ def split_rule(ages: Floats) -> WeightedAges:
     return WeightedAges(*rule)  # type: ignore[arg-type]
 
 
-def clade_rules(tree: DatedTree, clades: NDArray[np.intp], age: float) -> tuple[Floats, Floats]:
-    """One grid of ages, and a row of weights on it for the splits of each clade.
+def clade_rules(
+    tree: DatedTree, clades: NDArray[np.intp], age: float
+) -> tuple[Floats, Floats, Floats]:
+    """One grid of ages, a row of weights on it for each clade's splits, and their numbers.
 
     The clades, in preorder, are those that cross `age`. The weights come from Chebyshev
     interpolation, which needs twice a Gauss rule's nodes but can share them.
@@ -45,12 +47,15 @@ def clade_rules(tree: DatedTree, clades: NDArray[np.intp], age: float) -> tuple[
     places = 2 * (np.log(tree.ages[nodes] - pole) - low) / (high - low) - 1
 
     moments = np.empty((_size_class(len(clades)), 2 * SPLIT_NODES))
-    previous, current = counts * places, 1.0 * counts
+    # Splits at the present are left to their number, which is exact however steep the summand.
+    current = 1.0 * counts * (tree.ages[nodes] > 0)
+    previous = current * places
     for degree in range(2 * SPLIT_NODES):
         moments[:, degree] = np.bincount(owners, current, len(moments))
         previous, current = current, 2 * places * current - previous
     grid, from_moments = _chebyshev(2 * SPLIT_NODES)
-    return np.exp(low + (grid + 1) * (high - low) / 2) + pole, moments @ from_moments
+    ages = np.exp(low + (grid + 1) * (high - low) / 2) + pole
+    return ages, moments @ from_moments, np.bincount(owners, counts, len(moments)).astype(float)
 
 
 @cache

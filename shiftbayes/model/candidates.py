@@ -38,9 +38,11 @@ def explanations(model: Model) -> Iterator[Explanation]:
 
     def only(row: int) -> Likelihood:
         weights = np.zeros((FEWEST_ROWS, len(candidates.ages)))
-        allowed = np.zeros(FEWEST_ROWS + 1, bool)
-        weights[0], allowed[min(row, 0)] = candidates.weights[row], True
-        return replace(whole, shifted=candidates._replace(weights=weights, allowed=allowed))  # type: ignore[arg-type]
+        splits, allowed = np.zeros(FEWEST_ROWS), np.zeros(FEWEST_ROWS + 1, bool)
+        weights[0], splits[0] = candidates.weights[row], candidates.splits[row]
+        allowed[0 if row >= 0 else -1] = True
+        one: Any = (candidates.ages, weights, splits, allowed)
+        return replace(whole, shifted=Candidates(*one))
 
     def start(typical: dict[str, float]) -> Floats:
         return np.array([typical[p.name] / (4 if p.kind == "extinction" else 1) for p in free])

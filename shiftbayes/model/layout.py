@@ -50,13 +50,13 @@ class Lineages:
             )
         if shift.lineage == "observed" and not any(allowed):
             raise self._takes_a_founder(f"at age {shift.age:.8g}")
-        ages, weights = clade_rules(self.tree, shift.nodes, shift.age)
+        ages, weights, counts = clade_rules(self.tree, shift.nodes, shift.age)
         padding = [False] * (len(weights) - len(allowed))
         mask = np.array([*allowed, *padding, shift.lineage != "observed"])
         return Layout(
             main + self._rates(shift.name, 0, 0.0),
             splits,
-            Candidates(ages, weights, mask),  # type: ignore[arg-type]
+            Candidates(ages, weights, counts, mask),  # type: ignore[arg-type]
             birth_table(self.births, shift.age, shift.age, self.births[0]),
         )
 

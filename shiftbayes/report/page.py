@@ -54,5 +54,5 @@ def _image(figure: Figure) -> str:
     # The browser draws the text, so a glyph that Matplotlib's font lacks does not matter.
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
