@@ -38,7 +38,10 @@ def summarize(fit: "DataTree | Maximum | Bootstrap | ShiftTest") -> dict[str, An
 def with_test(posterior: dict[str, Any], test: ShiftTest) -> dict[str, Any]:
     """A posterior's summary and a test's as one, which has converged if both have."""
     tested = _of_test(test)
-    verdicts = sorted([posterior, tested], key=lambda part: part["converged"])
+    verdicts = [part for part in (posterior, tested) if not part["converged"]] or [
+        posterior,
+        tested,
+    ]
     return (posterior | tested) | {
         "converged": posterior["converged"] and test.converged,
         "verdict": " ".join(part["verdict"] for part in verdicts),
