@@ -7,6 +7,7 @@ import argparse
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import ranks
@@ -23,7 +24,12 @@ def scores(trees):
     return done.returncode == 0
 
 
-CHECKS = {"scores": scores, "ranks": ranks.check, "rejections": rejections.check}
+CHECKS = {
+    "scores": scores,
+    "ranks": partial(ranks.check, ranks.ORDINARY),
+    "sparse-ranks": partial(ranks.check, ranks.SPARSE),
+    "rejections": rejections.check,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
