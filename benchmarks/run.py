@@ -2,7 +2,7 @@
 
     python benchmarks/run.py FOLDER
 
-FOLDER holds whales_87.tre and plants_31749.tre. Run nothing else meanwhile. Each round times a peer
+FOLDER holds the PUBLISHED files. Run nothing else meanwhile. Each round times a peer
 and then shiftbayes, so that a change in the machine's speed reaches both; medians are printed.
 """
 
@@ -26,6 +26,7 @@ from shiftbayes.likelihood.runtime import compiled, in_float64
 
 DATA = Path(__file__).parent.parent / "tests" / "data"
 CASES = {case["file"]: case for case in json.loads((DATA / "bench.json").read_text())}
+PUBLISHED = ("whales_87.tre", "plants_31749.tre", "fishes_11638.tre", "paleotemperature.txt")
 LOOP = 20_000
 PLANT_CLADE = ["Quercus_robur", "Fagus_sylvatica"]
 
@@ -156,6 +157,45 @@ def fits(trees, rounds, folder):
     show(["`fit`", "`sls_ml`", "First use", "Warm cache"], [["87 tips", f"{theirs:.1f} s", *cells]])
 
 
+def separate_clades(tree, count, known=True):
+    """Shifts on random clades of 40 to 400 tips, none inside another."""
+    sizes, shifts = tree.clade_sizes, []
+    taken = np.zeros(len(sizes), bool)
+    for node in np.random.default_rng(0).permutation(
+        np.flatnonzero((sizes >= 40) & (sizes <= 400))
+    ):
+        ends, labels = tree.ages[[node, tree.parents[node]]], tree.clade_labels(node)
+        if len(shifts) < count and not taken[tree.clade_nodes(node)].any() and ends[0] < ends[1]:
+            taken[tree.clade_nodes(node)] = True
+            shifts.append(sb.Shift([labels[0], labels[-1]], ends.mean() if known else None))
+    return shifts
+
+
+def many_shifts(plants, rounds):
+    rows = []
+    for condition in ("none", "all", "subclade"):
+        jobs, firsts = [], []
+        for count in (5, 50):
+            model = sb.Model(
+                plants, separate_clades(plants, count), condition=condition, sampling=0.06
+            )
+            point = np.array([2 * one.typical for one in model.parameters.free])
+            call = in_float64(jax.jit(jax.value_and_grad(model.likelihood_function)))
+            jobs.append(lambda call=call, point=point: jax.block_until_ready(call(point)))
+            firsts.append(seconds_of(jobs[-1]))
+        few, many = medians(
+            [median(seconds_of(job) for _ in range(20)) for job in jobs] for _ in range(5 * rounds)
+        )
+        cells = [f"{few * 1e3:.2f} ms", f"{many * 1e3:.2f} ms ({many / few:.1f}x)"]
+        rows.append([f"`{condition}`", *cells, "{:.1f} s and {:.1f} s".format(*firsts)])
+    show(["Value and gradient, one call", "5 shifts", "50 shifts", "Compiling"], rows)
+
+
+def shift_flags(shifts):
+    texts = (",".join(shift.tips) + (f"@{shift.age}" if shift.age else "") for shift in shifts)
+    return [word for text in texts for word in ("--shift", text)]
+
+
 def commands(folder, plant_shift, rounds):
     whales = ["fit", folder / "whales_87.tre", "--shift", "Orcinus_orca,Delphinus_delphis"]
     plants = ["fit", folder / "plants_31749.tre", "--sampling", "0.06", "--shift"]
@@ -163,6 +203,11 @@ def commands(folder, plant_shift, rounds):
     rates = "--lambda-M 0.4 --mu-M 0.1 --lambda-S 0.6 --mu-S 0.1 --shift-age 4 --crown-age 10"
     dolphins = [*whales[1:-1], f"{whales[-1]}@14.3"]
     unnamed = [folder / "whales_87.tre", "--lineage", "any@14.3"]
+    fishes = ["fit", folder / "fishes_11638.tre", "--sampling", "0.37"]
+    dated, undated = (
+        shift_flags(separate_clades(sb.read_tree(fishes[1]), 10, k)) for k in (True, False)
+    )
+    temperature = f"lambda=curve:{folder / 'paleotemperature.txt'}"
     rows = []
     for label, arguments in {
         "`test`, 87 tips, 1,000 replicates": ["test", *dolphins],
@@ -173,6 +218,10 @@ def commands(folder, plant_shift, rounds):
         "`fit`, 31,749 tips": [*plants, f"{clade}@{plant_shift.age}"],
         "`fit`, 31,749 tips, age unknown": [*plants, clade],
         "`fit --method ml`, 31,749 tips": [*plants, f"{clade}@{plant_shift.age}", "--method", "ml"],
+        "`fit`, 11,638 tips, 10 shifts": [*fishes, *dated],
+        "`fit`, 11,638 tips, 10 shifts, ages unknown": [*fishes, *undated],
+        "`fit --rates exponential`, 87 tips": ["fit", *dolphins, "--rates", "exponential"],
+        "`fit`, 87 tips, a curve of 17,062 ages": [*whales[:2], "--rates", temperature],
         "`check`, 31,749 tips": ["check", folder / "plants_31749.tre"],
         "`simulate`, 1,000 small trees": ["simulate", *rates.split(), "--trees", "1000"],
     }.items():
@@ -192,10 +241,11 @@ def main():
     print(f"Python {sys.version.split()[0]}, JAX {jax.__version__}, {os.cpu_count()} cores.\n")
     if not peers.installed():
         print("R with DDD and sls is absent, so there are no ratios.\n")
-    published = [options.folder / name for name in ("whales_87.tre", "plants_31749.tre")]
+    published = [options.folder / name for name in PUBLISHED[:2]]
     trees = {path.name: sb.read_tree(path) for path in [*published, *DATA.glob("*.nwk")]}
     plant_shift = likelihoods(trees, options.rounds)
     fits(trees, options.rounds, options.folder)
+    many_shifts(trees["plants_31749.tre"], options.rounds)
     commands(options.folder, plant_shift, options.rounds)
 
 

@@ -17,38 +17,59 @@ import shiftbayes as sb
 
 
 class Setting(NamedTuple):
-    """`main` has the median and the log-scale deviation of each main rate's log-normal prior."""
+    """`priors` has each rate's median and log-scale deviation, and each slope's mean and deviation.
 
-    main: dict[str, tuple[float, float]]
-    shift_age: float
-    sampling: float
-    exposes_the_uncorrected: bool
+    `events` go to `simulate`, and `options` to both it and `Model`.
+    """
+
+    priors: dict[str, tuple[float, float]]
+    events: dict
+    options: dict
+    likelihoods: tuple[str, ...] = ("corrected",)
+    exposes_the_uncorrected: bool = False
 
 
+BOTH = ("corrected", "recompute")
 SHIFTED = {"lambda_S": (0.7, 0.3), "mu_S": (0.25, 0.5)}
-ORDINARY = Setting({"lambda_M": (0.5, 0.3), "mu_M": (0.3, 0.35)}, 4, 0.5, False)
+MAIN = {"lambda_M": (0.5, 0.3), "mu_M": (0.3, 0.35)}
+ORDINARY = Setting(MAIN | SHIFTED, {"shift_age": 4}, {"sampling": 0.5}, BOTH)
 # The correction matters most where most species at the shift are hidden.
-SPARSE = Setting({"lambda_M": (0.4, 0.35), "mu_M": (0.05, 0.5)}, 1, 0.02, True)
-LIKELIHOODS = ("corrected", "recompute")
-ALPHA = 0.001  # for each of eight comparisons
+SPARSE = Setting(
+    {"lambda_M": (0.4, 0.35), "mu_M": (0.05, 0.5)} | SHIFTED,
+    {"shift_age": 1},
+    {"sampling": 0.02},
+    BOTH,
+    True,
+)
+NESTED = Setting(
+    MAIN | {f"{name}{number}": prior for number in (1, 2, 3) for name, prior in SHIFTED.items()},
+    {"shift_age": [6, 4, 2.5], "within": {"S3": "S1"}},
+    {"sampling": 0.5},
+)
+TRENDS = Setting(
+    {"lambda_M": (0.35, 0.25), "mu_M": (0.2, 0.35)}
+    | SHIFTED
+    | {f"{rate}_slope_{regime}": (0, 0.06) for regime in "MS" for rate in ("lambda", "mu")},
+    {"shift_age": 4},
+    {"rates": "exponential", "sampling": 0.5},
+)
+ALPHA = 0.001  # for each comparison
 
 
 def one_tree(setting, number):
-    spreads = setting.main | SHIFTED
-    rng = np.random.default_rng([1, number])
-    truth = {name: rng.lognormal(np.log(mid), spread) for name, (mid, spread) in spreads.items()}
-    priors = {name: dist.LogNormal(np.log(mid), spread) for name, (mid, spread) in spreads.items()}
+    rng, truth, priors = np.random.default_rng([1, number]), {}, {}
+    for name, (middle, spread) in setting.priors.items():
+        if "slope" in name:
+            truth[name], priors[name] = rng.normal(middle, spread), dist.Normal(middle, spread)
+        else:
+            truth[name] = rng.lognormal(np.log(middle), spread)
+            priors[name] = dist.LogNormal(np.log(middle), spread)
     run = sb.simulate(
-        truth,
-        crown_age=10,
-        shift_age=setting.shift_age,
-        sampling=setting.sampling,
-        seed=1,
-        replicate=number,
+        truth, crown_age=10, **setting.events, **setting.options, seed=1, replicate=number
     )
     rows = []
-    for likelihood in LIKELIHOODS:
-        model = sb.Model(run.tree, run.shifts, sampling=setting.sampling, likelihood=likelihood)
+    for likelihood in setting.likelihoods:
+        model = sb.Model(run.tree, run.shifts, likelihood=likelihood, **setting.options)
         with warnings.catch_warnings(action="ignore", category=sb.ConvergenceWarning):
             posterior = sb.sample(model, priors=priors, seed=number, progress=False)
         ranks = [float((posterior["posterior"][name] < truth[name]).mean()) for name in truth]
@@ -61,9 +82,9 @@ def check(setting, trees):
     print("| Likelihood | Rate | Mean rank | Uniform ranks, p | 95% intervals cover | p |")
     print("|---|---|---|---|---|---|")
     passed = {}
-    for likelihood, table in zip(LIKELIHOODS, found.transpose(1, 2, 0), strict=True):
+    for likelihood, table in zip(setting.likelihoods, found.transpose(1, 2, 0), strict=True):
         p_values = []
-        for name, ranks in zip(setting.main | SHIFTED, table[:-1], strict=True):
+        for name, ranks in zip(setting.priors, table[:-1], strict=True):
             covered = int(np.sum(abs(ranks - 0.5) < 0.475))
             uniform = stats.kstest(ranks, "uniform").pvalue
             covers = stats.binomtest(covered, trees, 0.95).pvalue
@@ -71,5 +92,5 @@ def check(setting, trees):
             cells = f"{ranks.mean():.3f} | {uniform:.2g} | {covered / trees:.1%} | {covers:.2g}"
             print(f"| `{likelihood}` | {name} | {cells} |")
         passed[likelihood] = min(p_values) > ALPHA
-    print(f"\n{found[..., -1].sum():.0f} of {2 * trees} runs converged.\n", flush=True)
+    print(f"\n{found[..., -1].sum():.0f} of {found[..., -1].size} runs converged.\n", flush=True)
     return passed["corrected"] and not (setting.exposes_the_uncorrected and passed["recompute"])

@@ -28,6 +28,9 @@ CHECKS = {
     "scores": scores,
     "ranks": partial(ranks.check, ranks.ORDINARY),
     "sparse-ranks": partial(ranks.check, ranks.SPARSE),
+    # These posteriors take several seconds each.
+    "nested-ranks": lambda trees: ranks.check(ranks.NESTED, 2 * trees // 5),
+    "trend-ranks": lambda trees: ranks.check(ranks.TRENDS, 2 * trees // 5),
     "rejections": rejections.check,
 }
 

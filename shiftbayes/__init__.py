@@ -15,9 +15,14 @@ if TYPE_CHECKING:
     from shiftbayes.inference.priors import default_priors
     from shiftbayes.inference.shift_test import ShiftTest, test
     from shiftbayes.inference.summary import summarize
+    from shiftbayes.model.curve_files import read_curve
+    from shiftbayes.model.curves import Curve
+    from shiftbayes.model.laws import Piecewise
     from shiftbayes.model.model import Model
+    from shiftbayes.model.rate_function import RateFunction
     from shiftbayes.model.shift import Shift
-    from shiftbayes.simulation.conditioned import Simulation, simulate
+    from shiftbayes.simulation.conditioned import simulate
+    from shiftbayes.simulation.scenario import Simulation
     from shiftbayes.trees.dated_tree import DatedTree
     from shiftbayes.trees.reading import parse_tree, read_tree, read_trees
     from shiftbayes.trees.writing import to_newick
@@ -25,13 +30,16 @@ if TYPE_CHECKING:
 # Imported on first use: JAX takes a second to load, and `--help` needs none of it.
 _MODULES = {
     "Bootstrap": "inference.bootstrap",
+    "Curve": "model.curves",
     "DatedTree": "trees.dated_tree",
     "Evidence": "inference.evidence",
     "Maximum": "inference.maximum_likelihood",
     "Model": "model.model",
+    "Piecewise": "model.laws",
+    "RateFunction": "model.rate_function",
     "Shift": "model.shift",
     "ShiftTest": "inference.shift_test",
-    "Simulation": "simulation.conditioned",
+    "Simulation": "simulation.scenario",
     "bootstrap": "inference.bootstrap",
     "compare": "inference.evidence",
     "default_priors": "inference.priors",
@@ -40,6 +48,7 @@ _MODULES = {
     "maximize_many": "inference.batches",
     "parse_tree": "trees.reading",
     "posterior_predictive": "inference.predictive",
+    "read_curve": "model.curve_files",
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
     "sample": "inference.posterior",
@@ -52,12 +61,15 @@ _MODULES = {
 __all__ = [
     "Bootstrap",
     "ConvergenceWarning",
+    "Curve",
     "DatedTree",
     "Evidence",
     "FitError",
     "InputError",
     "Maximum",
     "Model",
+    "Piecewise",
+    "RateFunction",
     "Shift",
     "ShiftTest",
     "Simulation",
@@ -70,6 +82,7 @@ __all__ = [
     "maximize_many",
     "parse_tree",
     "posterior_predictive",
+    "read_curve",
     "read_tree",
     "read_trees",
     "sample",

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import dendropy
+import jax
 import numpy as np
 
 import shiftbayes as sb
@@ -40,9 +41,21 @@ def read_with_children_shuffled(path, rng):
 
 def clade_near(tree, size):
     """The node with the nearest number of tips, and two tips that span it."""
-    sizes = (tree.child_counts == 0).astype(int)
-    for node in range(len(sizes) - 1, 0, -1):
-        sizes[tree.parents[node]] += sizes[node]
-    node = int(np.argmin(abs(sizes - size)))
+    node = int(np.argmin(abs(tree.clade_sizes - size)))
     labels = tree.clade_labels(node)
     return node, [labels[0], labels[-1]]
+
+
+value_and_gradient = jax.jit(jax.value_and_grad(lambda rates, likelihood: likelihood(rates)))
+
+
+def gradient_by_differences(likelihood, point, step=1e-5):
+    """One-sided, so that it works at a rate of zero, and of the second order."""
+
+    def value(move):
+        return float(value_and_gradient(point + move, likelihood)[0])
+
+    moves = step * np.eye(len(point))
+    return np.array(
+        [(4 * value(one) - value(2 * one) - 3 * value(0)) / (2 * step) for one in moves]
+    )

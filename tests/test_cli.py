@@ -242,3 +242,40 @@ def test_shift_syntax():
     assert parse_shift("a,b") == sb.Shift(["a", "b"])
     assert parse_shift(" a b , c, @ 1e1 ") == sb.Shift(["a b", "c"], 10)
     assert parse_shift('"x@1"') == sb.Shift(["x@1"])
+
+
+def test_nested_shifts_from_simulate_to_test(run, tmp_path):
+    rates = {"lambda_S1": 0.7, "mu_S1": 0, "lambda_S2": 2.5, "mu_S2": 0}
+    flags = [word for name, rate in rates.items() for word in ("--set", f"{name}={rate}")]
+    shifts = ["--shift-age", 5, "--shift-age", 1.5, "--within", "S2=S1", "--crown-age", 10]
+    printed = run("simulate", "--lambda-M", 0.2, "--mu-M", 0, *flags, *shifts, "--seed", 1).stdout
+    fit = shlex.split(printed.splitlines()[-1])[2:]
+    (tmp_path / "model.toml").write_text(
+        "[fixed]\nmu_M = 0\n[tied]\nmu_S1 = 'mu_M'\nmu_S2 = 'mu_M'"
+    )
+    options = ["--model", "model.toml", "--only", "S2", "--replicates", 19, "--seed", 1, "--json"]
+    result = json.loads(run("test", *fit, *options).stdout)
+    assert [shift["parent"] for shift in result["settings"]["shifts"]] == ["M", "S1"]
+    estimates = {name: row["estimate"] for name, row in result["parameters"].items()}
+    change = estimates["lambda_S2"] - estimates["lambda_S1"]
+    assert result["derived"]["change_lambda_S2"]["estimate"] == pytest.approx(change)
+    assert result["log_bayes_factor"] > 3
+    assert result["likelihood_ratio"]["p_value"] == 1 / 20
+
+
+def test_a_curve_with_a_bootstrap_and_its_figure(run, tmp_path):
+    (tmp_path / "warmth.csv").write_text("age;warmth\n0;1\n4;3,5\n11;0\n")
+    options = ["--rates", "lambda=curve:warmth.csv", "--fix", "mu_M=0", "--bootstrap", 40]
+    result = json.loads(
+        run("fit", TABLE1[0], *options, "--method", "ml", "--seed", 1, "--json").stdout
+    )
+    slope, spread = (
+        result["parameters"]["lambda_slope_M"],
+        result["bootstrap"]["parameters"]["lambda_slope_M"],
+    )
+    assert spread["lower"] < slope["estimate"] < spread["upper"]
+    assert (
+        len(images((tmp_path / "shiftbayes-fit" / "report.html").read_text(encoding="utf-8"))) == 2
+    )
+    (tmp_path / "warmth.csv").write_text("0 1\n4 3\n")
+    assert "Extend the curve" in run("fit", TABLE1[0], *options[:2], status=2).stderr

@@ -22,16 +22,15 @@ from tests.examples import (
     read_with_children_shuffled,
     small_model,
     table1_model,
+    value_and_gradient,
 )
 
 REFERENCE = [
     case
-    for name in ("single", "unmapped", "uncorrected")
+    for name in ("single", "unmapped", "uncorrected", "several", "varying")
     for case in json.loads((DATA / f"{name}.json").read_text())
 ]
 BENCH = json.loads((DATA / "bench.json").read_text())
-
-value_and_gradient = jax.jit(jax.value_and_grad(lambda rates, likelihood: likelihood(rates)))
 
 
 def named(rates):
@@ -40,7 +39,11 @@ def named(rates):
 
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["id"])
 def test_reference_values(case):
-    options = {key: case[key] for key in ("condition", "sampling", "likelihood") if key in case}
+    options = {
+        key: case[key]
+        for key in ("condition", "sampling", "likelihood", "rates", "epochs")
+        if key in case
+    }
     shifts = [sb.Shift(**shift) for shift in case["shifts"]]
     value = sb.Model(sb.parse_tree(case["newick"]), shifts, **options).log_likelihood(
         case["params"]

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 import shiftbayes as sb
-from shiftbayes.inference.surface import Surface
+from shiftbayes.inference.surface import Ascent
 from tests.examples import DATA, DOLPHINS, NAMES, RATES, SMALL, small_model, table1_model
 
 HALF_CHI_SQUARED = 1.920729410347062
@@ -131,7 +131,7 @@ def test_an_unknown_age_does_not_hide_that(whales):
 
 
 def test_a_search_that_does_not_converge_raises(monkeypatch):
-    run = Surface.run
-    monkeypatch.setattr(Surface, "run", lambda *args: run(*args)._replace(converged=False))
+    run = Ascent.run
+    monkeypatch.setattr(Ascent, "run", lambda *args: run(*args)._replace(converged=False))
     with pytest.raises(sb.FitError, match="No maximum"):
         sb.maximize(table1_model(condition="all"))

@@ -77,8 +77,3 @@ def test_bad_models(options, message):
 def test_bad_parameters(options, params, message):
     with pytest.raises(sb.InputError, match=message):
         small_model(**options).log_likelihood(params)
-
-
-def test_a_second_shift_is_refused_and_not_ignored():
-    with pytest.raises(sb.InputError, match="one Shift"):
-        sb.Model(sb.parse_tree(SMALL), [sb.Shift("a", 0.5), sb.Shift("h", 1)])

@@ -14,6 +14,7 @@ LAYERS = [{"trees", "likelihood"}, {"model"}, {"simulation"}, {"inference"}, {"r
 
 def python(*arguments, **options):
     environment = {name: value for name, value in os.environ.items() if "JAX" not in name}
+    environment["JAX_COMPILATION_CACHE_DIR"] = os.environ["SHIFTBAYES_CACHE"] + "-scripts"
     done = subprocess.run(
         [sys.executable, *arguments], capture_output=True, text=True, env=environment, **options
     )
@@ -70,7 +71,20 @@ def test_the_generalized_example(tmp_path):
     assert lines[-2].startswith("a shift")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_hierarchical_example(tmp_path):
+    printed = python(ROOT / "models" / "several_shifts.py", cwd=tmp_path)
+    lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
+    assert lower < 3 < upper
+
+
+def test_the_environmental_example(tmp_path):
+    printed = python(ROOT / "models" / "environmental_driver.py", cwd=tmp_path)
+    lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
+    assert 0 < lower < 0.2 < upper
+    assert printed.splitlines()[-3].startswith("temperature")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/rates.md"])
 def test_the_manuals_python_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
     (tmp_path / "tree.nwk").write_bytes((ROOT / "shiftbayes/demo/trees.nwk").read_bytes())

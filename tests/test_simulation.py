@@ -116,3 +116,51 @@ def test_seeds_and_the_true_shift():
 def test_bad_simulations(rates, options, message):
     with pytest.raises(sb.InputError, match=message):
         sb.simulate(RATES | rates, **{"crown_age": 10, "shift_age": 4, "seed": 1} | options)
+
+
+NESTED = {"lambda_M": 0.4, "mu_M": 0.25, "lambda_S1": 0.6, "mu_S1": 0.3}
+NESTED |= {"lambda_S2": 0.5, "mu_S2": 0.4, "lambda_S3": 0.9, "mu_S3": 0.2}
+TRENDS = {"lambda_M": 0.25, "mu_M": 0.2, "lambda_slope_M": 0.1, "mu_slope_M": 0.05}
+TRENDS |= {"lambda_S": 0.8, "mu_S": 0.3, "lambda_slope_S": -0.1, "mu_slope_S": -0.2}
+STEPS = {
+    "lambda_M": 0.3,
+    "lambda_slope_M": 0.4,
+    "mu_M1": 0.1,
+    "mu_M2": 0.4,
+    "lambda_S": 0.7,
+    "mu_S": 0.2,
+}
+THREE = {"shift_age": [6, 4, 2.5], "within": {"S3": "S1"}}
+
+
+@pytest.mark.parametrize(
+    ("truth", "events", "options"),
+    [
+        (NESTED, THREE, {"condition": "subclade", "sampling": 0.5}),
+        (NESTED, THREE, {"condition": "all"}),
+        (NESTED, THREE, {"stem_age": 10}),
+        (TRENDS, {"shift_age": 4}, {"rates": "exponential", "sampling": 0.6}),
+        (
+            STEPS,
+            {"shift_age": 4},
+            {
+                "rates": {
+                    "lambda_M": sb.Curve([0, 3, 6, 10], [0, 2, -1, 1]),
+                    "mu_M": sb.Piecewise([5]),
+                }
+            },
+        ),
+    ],
+    ids=["nested", "nested, all", "nested, stem", "exponential", "curve and steps"],
+)
+def test_the_mean_score_is_zero_with_several_shifts_or_varying_rates(
+    truth, events, options, float64, request
+):
+    origin = {} if "stem_age" in options else {"crown_age": 10}
+    runs = (
+        sb.simulate(truth, **origin, **events, **options, seed=7, replicate=n) for n in range(TREES)
+    )
+    models = [sb.Model(run.tree, run.shifts, **options) for run in runs]
+    z = z_of_mean(scores(models, np.array(models[0].parameters.free_values(truth))))
+    print(f"{request.node.callspec.id}: z = {z.round(2)}")
+    assert abs(z).max() < MAX_Z

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 import shiftbayes as sb
-from shiftbayes.cli.options import parse_lineage, parse_number, parse_pairs, parse_shift
+from shiftbayes.cli import options
+from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.cli.startup import use_compile_cache
 from shiftbayes.report import sentences
 from shiftbayes.report.folder import ResultFolder, json_text
@@ -30,37 +31,38 @@ def begin(command: str, out: Path | None, overwrite: bool) -> ResultFolder:
     return folder
 
 
-def model_from(
-    tree_file: Path,
-    allow_polytomies: bool,
-    shift: list[str] | None,
-    lineage: str | None,
-    fix: list[str] | None,
-    tie: list[str] | None,
-    **settings: Any,
-) -> "sb.Model":
-    shifts = [parse_shift(text) for text in shift or ()]
-    if lineage is not None:
-        if shifts:
-            raise sb.InputError("Give either --shift, which names the lineage, or --lineage.")
-        shifts = [parse_lineage(lineage)]
-    fixed = parse_pairs(fix, "--fix", "mu_M=0")
-    tree = sb.read_tree(tree_file, allow_polytomies=allow_polytomies)
-    gc.collect()  # DendroPy's nodes refer to each other, and a large tree leaves 50 MB of them
-    return sb.Model(
-        tree,
-        shifts,
-        fixed={name: parse_number(text, f"The value of {name}") for name, text in fixed.items()},
-        tied=parse_pairs(tie, "--tie", "mu_S=mu_M"),
-        **settings,
+def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]:
+    """The model, and the priors as text, from the options that `fit` and `test` share."""
+    settings = read_model_file(Path(flags["model_file"])) if flags["model_file"] else {}
+    settings |= given(
+        **{key: flags[key] for key in ("condition", "sampling", "stem_age", "likelihood")}
     )
+    settings |= given(epochs=flags["epochs"] or None)
+    shifts = [*settings.pop("shifts", ()), *map(options.parse_shift, flags["shift"] or ())]
+    shifts += [] if flags["lineage"] is None else [options.parse_lineage(flags["lineage"])]
+    if isinstance(settings.get("rates"), str):
+        settings["rates"] = dict.fromkeys(("lambda", "mu"), settings["rates"])
+    for key, pairs in {
+        "rates": options.parse_rates(flags["rates"]),
+        "fixed": options.parse_values(flags["fix"], "--fix"),
+        "tied": options.parse_pairs(flags["tie"], "--tie", "mu_S=mu_M"),
+        "priors": options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'"),
+    }.items():
+        settings[key] = settings.get(key, {}) | pairs
+    priors = settings.pop("priors")
+    return sb.Model(tree_from(flags), shifts, **settings), priors
 
 
-def priors_from(texts: list[str] | None) -> dict[str, Any]:
+def tree_from(flags: Mapping[str, Any]) -> "sb.DatedTree":
+    tree = sb.read_tree(flags["tree_file"], allow_polytomies=flags["allow_polytomies"])
+    gc.collect()  # DendroPy's nodes refer to each other, and a large tree leaves 50 MB of them
+    return tree
+
+
+def priors_from(texts: Mapping[str, str]) -> dict[str, Any]:
     from shiftbayes.cli.prior_syntax import parse_prior
 
-    pairs = parse_pairs(texts, "--prior", "'mu_M=Exponential(10)'")
-    return {name: parse_prior(text) for name, text in pairs.items()}
+    return {name: parse_prior(text) for name, text in texts.items()}
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
@@ -16,17 +16,21 @@ class Method(StrEnum):
 
 
 def fit(
+    context: Context,
     tree_file: options.TreeFile,
     shift: options.Shifts = None,
     lineage: options.Lineage = None,
+    rates: options.Rates = None,
+    epochs: options.Epochs = None,
+    model_file: options.ModelFile = None,
     method: Annotated[
         Method,
         Option(case_sensitive=False, help="nuts for the posterior, ml for maximum likelihood."),
     ] = Method.nuts,
     condition: options.Condition = None,
-    sampling: options.Sampling = 1.0,
+    sampling: options.Sampling = None,
     stem_age: options.StemAge = None,
-    likelihood: options.Likelihood = "corrected",
+    likelihood: options.Likelihood = None,
     fix: options.Fix = None,
     tie: options.Tie = None,
     prior: options.Prior = None,
@@ -46,22 +50,19 @@ def fit(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Estimate the rates of a clade and of the rest of the tree."""
+    """Estimate the rates of shifted clades and of the rest of the tree."""
     if method is Method.ml and given(p=prior, d=draws, m=max_draws, c=predictive):
         raise sb.InputError("--prior, --draws, --max-draws and --predictive do nothing with ml.")
     if method is Method.nuts and bootstrap:
         raise sb.InputError("--bootstrap is for maximum likelihood. Add --method ml.")
     folder = analysis.begin("fit", out, overwrite)
-    settings = given(
-        condition=condition, sampling=sampling, stem_age=stem_age, likelihood=likelihood
-    )
-    model = analysis.model_from(tree_file, allow_polytomies, shift, lineage, fix, tie, **settings)
+    model, prior_texts = analysis.question_from(context.params)
     posterior = None
     if method is Method.ml:
         result = _maximum(model, seed, bootstrap)
     else:
         lengths = given(draws=draws, max_draws=max_draws)
-        posterior = sb.sample(model, priors=analysis.priors_from(prior), seed=seed, **lengths)
+        posterior = sb.sample(model, priors=analysis.priors_from(prior_texts), seed=seed, **lengths)
         result = sb.summarize(posterior)
         if predictive:
             check = {"replicates": predictive, "seed": result["seed"]}

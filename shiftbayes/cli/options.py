@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,7 +27,24 @@ Out = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the folder.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Repeat a run. The seed is always recorded.")]
 Sampling = Annotated[
-    float, Option(metavar="FRACTION", help="Share of living species that are in the tree.")
+    float | None,
+    Option(metavar="FRACTION", help="Share of living species that are in the tree. Default: 1."),
+]
+ModelFile = Annotated[
+    Path | None,
+    Option("--model", metavar="FILE", help="A model in TOML. Options add to it, and override it."),
+]
+Rates = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[WHICH=]LAW",
+        help="How rates depend on time: constant, exponential, piecewise:AGE,AGE or curve:FILE. "
+        "WHICH is a rate (lambda, mu), a regime (M) or both (lambda_M). Repeatable.",
+    ),
+]
+Epochs = Annotated[
+    list[float] | None,
+    Option("--epoch", metavar="AGE", help="The main clade's rates change at this age. Repeatable."),
 ]
 Condition = Annotated[
     str | None,
@@ -47,18 +64,18 @@ Shifts = Annotated[
         "--shift",
         metavar="TIP,TIP[@AGE]",
         help="A shift on the branch above these tips' common ancestor. Without an age, the age is "
-        "estimated.",
+        "estimated. Repeatable.",
     ),
 ]
 Lineage = Annotated[
     str | None,
     Option(
         metavar="WHICH@AGE",
-        help="In place of --shift: at this age, on an observed, unobserved or any lineage.",
+        help="A shift at this age, on an observed, unobserved or any lineage.",
     ),
 ]
 Likelihood = Annotated[
-    str,
+    str | None,
     Option(
         metavar="NAME",
         help="For comparison, the uncorrected likelihood of BAMM and MEDUSA: recompute or pass-up.",
@@ -105,6 +122,38 @@ def parse_lineage(text: str) -> "Shift":
     return Shift(
         lineage=which.strip().lower(), age=parse_number(age, "The age after @ in --lineage")
     )
+
+
+def parse_rates(texts: Iterable[str] | None) -> dict[str, Any]:
+    """[WHICH=]LAW, as `Model`'s mapping."""
+    import shiftbayes as sb
+
+    laws: dict[str, Any] = {}
+    for text in texts or ():
+        named = re.fullmatch(r"\s*(\w+)\s*=(.*)", text, re.DOTALL)
+        kind, _, detail = (part.strip() for part in (named[2] if named else text).partition(":"))
+        law: Any = kind
+        if kind.lower() == "curve" and detail:
+            law = sb.read_curve(Path(detail).expanduser())
+        elif kind.lower() == "piecewise" and detail:
+            law = sb.Piecewise(
+                [parse_number(age, "Each age in --rates") for age in detail.split(",")]
+            )
+        elif detail or kind.lower() not in ("constant", "exponential"):
+            raise InputError(
+                f"Cannot read --rates {text!r}. The law is constant, exponential, "
+                "piecewise:AGE,AGE or curve:FILE, as in --rates lambda_M=exponential."
+            )
+        for key in [named[1]] if named else ["lambda", "mu"]:
+            if key in laws:
+                raise InputError(f"--rates gives {key} two laws. Write lambda=LAW and mu=LAW.")
+            laws[key] = law
+    return laws
+
+
+def parse_values(texts: Iterable[str] | None, option: str) -> dict[str, float]:
+    pairs = parse_pairs(texts, option, "mu_M=0")
+    return {name: parse_number(text, f"The value of {name}") for name, text in pairs.items()}
 
 
 def parse_number(text: str, what: str) -> float:

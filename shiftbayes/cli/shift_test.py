@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
@@ -10,20 +10,28 @@ from shiftbayes.cli.analysis import given
 
 
 def test(
+    context: Context,
     tree_file: options.TreeFile,
     shift: options.Shifts = None,
     lineage: options.Lineage = None,
+    rates: options.Rates = None,
+    epochs: options.Epochs = None,
+    model_file: options.ModelFile = None,
     change: Annotated[
         str, Option(metavar="RATES", help="What may have changed: speciation, extinction or both.")
     ] = "both",
+    only: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Test this shift, such as S2, and not all. Repeatable."),
+    ] = None,
     replicates: Annotated[
         int | None,
         Option(metavar="N", help="Trees simulated for the p-value; 0 for none. Default: 1000."),
     ] = None,
     condition: options.Condition = None,
-    sampling: options.Sampling = 1.0,
+    sampling: options.Sampling = None,
     stem_age: options.StemAge = None,
-    likelihood: options.Likelihood = "corrected",
+    likelihood: options.Likelihood = None,
     fix: options.Fix = None,
     tie: options.Tie = None,
     prior: options.Prior = None,
@@ -38,17 +46,13 @@ def test(
     """Weigh the evidence for a shift against its null."""
     from shiftbayes.inference.summary import with_test
 
-    if not shift and lineage is None:
+    if not (shift or lineage or rates or epochs or model_file):
         raise sb.InputError("Name the shift to test, with --shift TIP,TIP[@AGE] or --lineage.")
     folder = analysis.begin("test", out, overwrite)
-    settings = given(
-        condition=condition, sampling=sampling, stem_age=stem_age, likelihood=likelihood
-    )
-    model = analysis.model_from(tree_file, allow_polytomies, shift, lineage, fix, tie, **settings)
-    priors = analysis.priors_from(prior)
-    tested = sb.test(
-        model, change=change.lower(), priors=priors, seed=seed, **given(replicates=replicates)
-    )
+    model, prior_texts = analysis.question_from(context.params)
+    priors = analysis.priors_from(prior_texts)
+    chosen = given(only=only, replicates=replicates)
+    tested = sb.test(model, change=change.lower(), priors=priors, seed=seed, **chosen)
     lengths = given(draws=draws, max_draws=max_draws)
     posterior = sb.sample(tested.model, priors=priors, seed=tested.record["seed"], **lengths)
     analysis.finish(

@@ -16,19 +16,30 @@ def _rate(flag: str, meaning: str) -> Any:
 
 
 def simulate(
-    lambda_main: Annotated[float, _rate("--lambda-M", "Speciation in the main clade.")],
-    mu_main: Annotated[float, _rate("--mu-M", "Extinction in the main clade.")],
+    lambda_main: Annotated[float | None, _rate("--lambda-M", "Main speciation.")] = None,
+    mu_main: Annotated[float | None, _rate("--mu-M", "Main extinction.")] = None,
     lambda_shifted: Annotated[float | None, _rate("--lambda-S", "Shifted speciation.")] = None,
     mu_shifted: Annotated[float | None, _rate("--mu-S", "Shifted extinction.")] = None,
+    values: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="Any parameter: lambda_S2=0.5. Repeatable."),
+    ] = None,
+    rates: options.Rates = None,
+    epochs: options.Epochs = None,
     crown_age: Annotated[
         float | None, Option(metavar="AGE", help="Start from two lineages at this age.")
     ] = None,
     stem_age: options.StemAge = None,
     shift_age: Annotated[
-        float | None, Option(metavar="AGE", help="When one living species, at random, shifts.")
+        list[float] | None,
+        Option(metavar="AGE", help="When one living species, at random, shifts. Repeatable."),
+    ] = None,
+    within: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=NAME", help="Nest one shift in another: S2=S1. Repeatable."),
     ] = None,
     condition: options.Condition = None,
-    sampling: options.Sampling = 1.0,
+    sampling: options.Sampling = None,
     trees: Annotated[int, Option(metavar="N", help="How many trees.")] = 1,
     max_species: Annotated[
         int | None,
@@ -45,19 +56,25 @@ def simulate(
 
     names = ("trees.nwk", "truth.json")
     folder = ResultFolder(out, "shiftbayes-simulate", names, overwrite=overwrite)
-    rates = {
+    short = {
         "lambda_M": lambda_main,
         "mu_M": mu_main,
         "lambda_S": lambda_shifted,
         "mu_S": mu_shifted,
     }
-    params = {name: rate for name, rate in rates.items() if rate is not None}
+    params = {name: rate for name, rate in short.items() if rate is not None}
+    if twice := set(params) & set(others := options.parse_values(values, "--set")):
+        raise sb.InputError(f"{min(twice)} is given twice. Give it once.")
+    params |= others
+    laws = options.parse_rates(rates)
     settings: dict[str, Any] = {
         "crown_age": crown_age,
         "stem_age": stem_age,
-        "shift_age": shift_age,
+        "shift_age": shift_age[0] if shift_age and len(shift_age) == 1 else shift_age,
+        "within": options.parse_pairs(within, "--within", "S2=S1"),
+        "epochs": epochs or [],
         "condition": condition,
-        "sampling": sampling,
+        "sampling": 1.0 if sampling is None else sampling,
         "seed": resolve_seed(seed),
     }
     limit: dict[str, Any] = {} if max_species is None else {"max_species": max_species}
@@ -65,11 +82,12 @@ def simulate(
     with progress_bar(None) as report:
         for replicate in range(whole_number(trees, "The number of trees", 1)):
             report("Simulating", replicate, trees)
-            run = sb.simulate(params, **settings, **limit, replicate=replicate)
+            run = sb.simulate(params, **settings, **limit, rates=laws, replicate=replicate)
             newicks.append(sb.to_newick(run.tree, stem_age=stem_age) + "\n")
-            shifts = [{"tips": list(shift.tips), "age": shift.age} for shift in run.shifts]
+            shifts = [{"tips": list(s.tips), "age": s.age, "name": s.name} for s in run.shifts]
             records.append({"tips": run.tree.tips, "shifts": shifts})
-    settings |= {"condition": run.condition, "versions": {"shiftbayes": sb.__version__}}
+    settings |= {"rates": rates or [], "condition": run.condition}
+    settings |= {"versions": {"shiftbayes": sb.__version__}}
     truth = json_text({"params": params, **settings, "trees": records})
     with folder.writing() as scratch:
         (scratch / "trees.nwk").write_text("".join(newicks), encoding="utf-8")
@@ -89,6 +107,8 @@ def _advice(run: "sb.Simulation", settings: dict[str, Any], folder: ResultFolder
     words = ["shiftbayes", "fit", str(folder.path / "trees.nwk"), "--condition", run.condition]
     for shift in run.shifts:
         words += ["--shift", f"{','.join(shift.tips)}@{shift.age}"]
+    for flag, key in (("--rates", "rates"), ("--epoch", "epochs")):
+        words += [word for value in settings[key] for word in (flag, str(value))]
     if settings["sampling"] < 1:
         words += ["--sampling", str(settings["sampling"])]
     if settings["stem_age"] is not None:

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from shiftbayes.errors import FitError
+from shiftbayes.errors import FitError, InputError
 from shiftbayes.inference.newton import climb_each
-from shiftbayes.inference.peaks import Search, find_peaks
-from shiftbayes.inference.surface import TOLERANCE, Ascent, Peak, Surface
+from shiftbayes.inference.peaks import find_peaks
+from shiftbayes.inference.surface import TOLERANCE, Ascent, Peak, Search, Surface
 from shiftbayes.model.model import Model
 
 MODELS_AT_ONCE = 64
@@ -37,10 +37,23 @@ def maximize_many(models: Iterable[Model], *, starts: int = 3) -> Iterator[Point
         while surfaces := list(map(Surface, itertools.islice(remaining, MODELS_AT_ONCE))):
             searches = {n: find_peaks(s, starts, 0) for n, s in enumerate(surfaces) if s.parameters}
             found = _run_together(searches, pool)
-            yield from (_estimate(surface, found.get(n)) for n, surface in enumerate(surfaces))
+            for number, surface in enumerate(surfaces):
+                yield _checked(surface.model, _estimate(surface, found.get(number)), starts)
 
 
-def _run_together(searches: dict[int, Search], pool: ThreadPoolExecutor) -> dict[int, list[Peak]]:
+def _checked(model: Model, fit: PointEstimate, starts: int) -> PointEstimate:
+    """Fitted again if its integrals over time were too coarse."""
+    point = model.parameters.free_values(fit.params)
+    try:
+        finer = model if np.isnan(point).any() else model.refined_for([point], 1e-4)
+    except InputError:
+        return PointEstimate(dict.fromkeys(fit.params, math.nan), math.nan)
+    return fit if finer is model else next(maximize_many([finer], starts=starts))
+
+
+def _run_together(
+    searches: dict[int, Search[list[Peak]]], pool: ThreadPoolExecutor
+) -> dict[int, list[Peak]]:
     found: dict[int, list[Peak]] = {}
     replies: dict[int, Any] = dict.fromkeys(searches)
     while replies:
@@ -91,12 +104,13 @@ def _estimate(surface: Surface, peaks: list[Peak] | None) -> PointEstimate:
     if peaks is None:
         return PointEstimate(dict.fromkeys(parameters.names, math.nan), math.nan)
     best = max(peaks, key=lambda peak: peak.value)
-    loose = _flat(best, best.point + surface.typical) | surface.ran_away(best.point)
+    idle = surface.idle(best.point)
+    loose = (_flat(best, abs(best.point) + surface.typical) | surface.ran_away(best.point)) & ~idle
     # An age is bounded, so where the likelihood is flat in it any value will do.
     flat = {one.name for one in itertools.compress(parameters.free, loose) if one.kind != "age"}
     # Extinction that could as well be infinite would hide any speciation in its regime.
     flat |= {name.replace("mu_", "lambda_", 1) for name in flat}
-    point = np.where([name in flat for name in parameters.free_names], np.nan, best.point)
+    point = np.where([name in flat for name in parameters.free_names], np.nan, best.point * ~idle)
     return PointEstimate(parameters.complete(surface.estimates(point)), float(best.value))
 
 

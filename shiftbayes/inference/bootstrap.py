@@ -8,7 +8,7 @@ import numpy as np
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, whole_number
 from shiftbayes.inference.batches import maximize_many
 from shiftbayes.inference.maximum_likelihood import Maximum, maximize
-from shiftbayes.inference.replicates import ask_again, simulate_from
+from shiftbayes.inference.replicates import replicates_of, scenario_of
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.progress import counted
@@ -77,8 +77,9 @@ def bootstrap(
     best = maximize(model, level=level)
     if not best.converged:
         raise FitError(f"There is no fit to simulate from. {best.verdict}")
-    runs = (simulate_from(model, best.params, seed, number) for number in range(replicates))
-    models = (ask_again(model, run) for run in counted(runs, replicates, "Bootstrap", progress))
+    scenario = scenario_of(model, best.params)
+    numbers = counted(range(replicates), replicates, "Bootstrap", progress)
+    models = (replicates_of([model], scenario, seed, number)[0] for number in numbers)
     fits = list(maximize_many(models))
     failures = int(np.isnan([fit.log_likelihood for fit in fits]).sum())
     if fault := failure_fault(failures, replicates):

@@ -80,7 +80,7 @@ def _advance(
         if isinstance(target, WarpedTarget):
             chain = lax.fori_loop(0, JUMPS, lambda _, chain: _jump(target, chain), chain)
         elif len(chain.rest):
-            chain = lax.fori_loop(0, len(chain.rest), partial(_slice_age, target), chain)
+            chain = _slice_ages(target, chain)
         state = chain.nuts
         return chain, {
             "draws": target.values(state.z, chain.rest),
@@ -108,7 +108,17 @@ def _jump(target: WarpedTarget, chain: Chain) -> Chain:
     return chain._replace(nuts=chain.nuts._replace(rng_key=key))
 
 
-def _slice_age(target: Target, index: Array, chain: Chain) -> Chain:
+def _slice_ages(target: Target, chain: Chain) -> Chain:
+    # With one age, carrying the gradient along spares compiling the likelihood once more.
+    several = len(chain.rest) > 1
+    chain = lax.fori_loop(0, len(chain.rest), partial(_slice_age, target, not several), chain)
+    if not several:
+        return chain
+    gradient = jax.grad(target.potential)(chain.nuts.z, chain.rest)
+    return chain._replace(nuts=chain.nuts._replace(z_grad=gradient))
+
+
+def _slice_age(target: Target, with_gradient: bool, index: Array, chain: Chain) -> Chain:
     """Redraw one age given all else, shrinking from its whole branch (Neal 2003, figure 5)."""
     state, age = chain.nuts, chain.rest[index]
     key, slice_key = jax.random.split(state.rng_key)
@@ -119,7 +129,10 @@ def _slice_age(target: Target, index: Array, chain: Chain) -> Chain:
         _, ends, tries = search
         proposal = ends[0] + uniforms[tries] * (ends[1] - ends[0])
         ages = chain.rest.at[index].set(proposal)
-        energy, gradient = jax.value_and_grad(target.potential)(state.z, ages)
+        if with_gradient:
+            energy, gradient = jax.value_and_grad(target.potential)(state.z, ages)
+        else:
+            energy, gradient = target.potential(state.z, ages), state.z_grad
         moved = Chain(state._replace(potential_energy=energy, z_grad=gradient), ages)
         inside = energy <= ceiling
         return (

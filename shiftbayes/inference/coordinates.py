@@ -20,9 +20,13 @@ class Coordinates(NamedTuple):
     bent and narrowing in their logarithms, where NUTS diverges. So the map is linear from about one
     standard deviation (`unit`) above the lower bound, over `stretch` units. A regime without splits
     has no ridge, only its prior's long tail; its stretch is 1, which makes the map an exponential.
+
+    The map runs from `anchor` upwards (`direction` 1) or downwards (-1). For a range with no end,
+    such as a slope's, it is a straight line (0).
     """
 
-    lower: Floats
+    anchor: Floats
+    direction: Floats
     width: Floats
     unit: Floats
     stretch: Floats
@@ -32,15 +36,21 @@ class Coordinates(NamedTuple):
         straight = jax.nn.softplus(position)
         height = self.unit * self.stretch * jnp.expm1(straight / self.stretch)
         squeeze = height / self.width
-        log_slope = position - straight + straight / self.stretch - squeeze + jnp.log(self.unit)
-        return -jnp.expm1(-squeeze) * self.width + self.lower, log_slope.sum()
+        log_slope = position - straight + straight / self.stretch - squeeze
+        moved = -jnp.expm1(-squeeze) * self.width * self.direction
+        line = self.direction == 0
+        rates = jnp.where(line, self.unit * position, moved) + self.anchor
+        return rates, (jnp.where(line, 0.0, log_slope) + jnp.log(self.unit)).sum()
 
     def near(self, rates: Floats) -> Floats:
         """The position of `rates`, once they are moved well inside their ranges."""
-        above = np.clip(rates - self.lower, 1e-3 * self.unit, 0.999 * self.width)
+        above = np.clip(
+            (rates - self.anchor) * self.direction, 1e-3 * self.unit, 0.999 * self.width
+        )
         heights = -self.width * np.log1p(-above / self.width)
         straight = self.stretch * np.log1p(heights / (self.unit * self.stretch))
-        return straight + np.log(-np.expm1(-straight))
+        bent = straight + np.log(-np.expm1(-straight))
+        return np.where(self.direction == 0, rates / self.unit, bent)
 
 
 def coordinates_for(rates: Sequence[Parameter], ranges: Floats) -> Coordinates:
@@ -49,5 +59,7 @@ def coordinates_for(rates: Sequence[Parameter], ranges: Floats) -> Coordinates:
         # So wide a range is as good as none, and it keeps the arithmetic finite.
         width = min(upper - lower, 1e100 * rate.typical)
         unit = min(rate.typical / math.sqrt(1 + rate.splits), width)
-        rows.append((lower, width, unit, 1.0 + 10 * rate.splits))
-    return Coordinates(*np.array(rows, dtype=float).reshape(-1, 4).T)
+        ends = [(end, way) for end, way in ((lower, 1), (upper, -1)) if math.isfinite(end)]
+        stretch = 1.0 + 10 * rate.splits if ends else 1e9
+        rows.append((*(ends or [(0, 0)])[0], width, unit, stretch))
+    return Coordinates(*np.array(rows, dtype=float).reshape(-1, 5).T)

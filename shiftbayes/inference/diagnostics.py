@@ -42,7 +42,7 @@ def judge(draws: Mapping[str, Floats], divergences: int, typical_rate: float) ->
     faults = [f"{divergences} divergences"] if divergences else []
     absurd = 1e20 * max(typical_rate, 1 / typical_rate)  # for a rate and for an age
     for name, one in found.items():
-        if np.median(draws[name]) > absurd:
+        if abs(np.median(draws[name])) > absurd:
             faults.append(f"{name} runs off to infinity, so its posterior is improper")
         elif not one.r_hat <= MAX_R_HAT:
             faults.append(f"R-hat {one.r_hat:.3f} for {name} (at most {MAX_R_HAT} passes)")

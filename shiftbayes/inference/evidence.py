@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from shiftbayes.errors import ConvergenceWarning, InputError, finite_number
-from shiftbayes.inference.importance import BATCH, fit_mixture, weigh
+from shiftbayes.inference.importance import BATCH, CHECKED_DRAWS, CHECKED_ERROR, fit_mixture, weigh
 from shiftbayes.inference.priors import (
     log_mass_in_range,
     prior_draws,
@@ -17,7 +17,7 @@ from shiftbayes.inference.priors import (
     resolve_priors,
     spread_starts,
 )
-from shiftbayes.inference.target import Widening, target_for
+from shiftbayes.inference.target import Widening, parameters_at, target_for
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import check_name
 from shiftbayes.model.shift import MappedShift
@@ -51,7 +51,8 @@ def marginal_likelihood(
     Args:
         model: Any model.
         priors: As in `sample`. They must be proper.
-        widths: By rate, a factor for its prior's spread about the median, on a log scale.
+        widths: By rate or slope, a factor for its prior's spread about the median; for a rate,
+            on a log scale.
         seed: Repeats a result.
 
     Warns:
@@ -72,23 +73,29 @@ def marginal_likelihood(
         for name, width in (widths or {}).items()
     }
     if any(
-        finite_number(width, "A width") <= 0 or model.parameters[name].kind == "age"
+        finite_number(width, "A width") <= 0
+        or model.parameters[name].kind in ("age", "coefficient")
         for name, width in widths.items()
     ):
-        raise InputError("Widths must be positive, and only a rate's prior takes one.")
+        raise InputError("Widths must be positive, and only a rate's or a slope's prior takes one.")
     powers = np.array([widths.get(parameter.name, 1.0) for parameter in free])
     centres = [
         one.typical if power == 1 else prior_median(one, resolved[one.name], rng)
         for one, power in zip(free, powers, strict=True)
     ]
-    widening = Widening(np.array(centres), powers)
+    widening = Widening(np.array(centres), powers, np.array([one.is_rate for one in free]))
     target = target_for(model, resolved, widening)
     mixture = fit_mixture(model, target, widening.apply(spread_starts(free, drawn, 4, rng)), rng)
 
     log_weights = np.empty(0)
     for batch in range(1, MOST_BATCHES + 1):
-        log_weights = np.append(log_weights, weigh(target, mixture, mixture.draw(BATCH, rng))[0])
+        points = mixture.draw(BATCH, rng)
+        log_weights = np.append(log_weights, weigh(target, mixture, points)[0])
         weights = np.exp(log_weights - log_weights.max())
+        if batch == 1 and model.varies:
+            draws = parameters_at(target, rng.choice(points, CHECKED_DRAWS, p=softmax(log_weights)))
+            if (finer := model.refined_for(draws, CHECKED_ERROR)) is not model:
+                return marginal_likelihood(finer, priors=priors, widths=widths, seed=seed)
         error = float(weights.std() / weights.mean() / math.sqrt(len(weights)))
         if batch >= FEWEST_BATCHES and error <= WANTED_ERROR:
             break
@@ -158,18 +165,21 @@ def compare(
 def _footing(model: Model) -> dict[str, Any]:
     """What two likelihoods must share for their ratio to mean anything."""
     # A shift on any lineage at all says nothing of the data but the tree (eq. 24).
-    outcome = "the tree alone"
+    outcomes = []
     for shift in model.shifts:
         if isinstance(shift, MappedShift):
-            outcome = (
-                f"a shift above the {shift.size} tips from {model.tree.clade_labels(shift.node)[0]}"
-            )
+            first = model.tree.clade_labels(shift.node)[0]
+            outcomes.append(f"a shift above the {shift.size} tips from {first}")
         elif shift.lineage != "any":
-            outcome = f"an {shift.lineage} shift"
+            outcomes.append(f"an {shift.lineage} shift")
+    # For such a shift beside named ones, "crown" asks what "subclade" asks without it.
+    condition = (
+        "subclade" if model.condition == "crown" and len(model.shifts) > 1 else model.condition
+    )
     return {
         "the tree": model.tree.content_sha256[:12],
-        "what they give the probability of": outcome,
-        "the conditioning": model.condition,
+        "what they give the probability of": " and ".join(sorted(outcomes)) or "the tree alone",
+        "the conditioning": condition,
         "the likelihood": model.likelihood,
         "the sampling fraction": model.sampling,
         "the stem age": model.stem_age,

@@ -1,63 +1,163 @@
-"""A shift, and the null that it is tested against."""
+"""A change in rates, and the null that it is tested against."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from shiftbayes.errors import InputError, listing
+from shiftbayes.model.laws import CONSTANT, RATES, RegimeRate, parameter_names
 from shiftbayes.model.model import Model
 from shiftbayes.model.shift import MAIN
 
-CHANGES = {"both": ("lambda", "mu"), "speciation": ("lambda",), "extinction": ("mu",)}
+CHANGES = {"both": RATES, "speciation": ("lambda",), "extinction": ("mu",)}
 
 
 class Hypotheses(NamedTuple):
-    """`changed` names the shifted rates that are free in `shift` and not in `null`."""
+    """`changed` names the parameters of the change, which are free in `shift`.
+
+    `nested` says whether the null is a special case of the shift.
+    """
 
     shift: Model
     null: Model
     changed: tuple[str, ...]
+    null_name: str
+    nested: bool = True
 
 
-def hypotheses(model: Model, change: str) -> Hypotheses:
-    """The model with only the rates in `change` shifted, and its null.
+def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypotheses:
+    """The model with only the rates in `change` changing, and its null.
 
-    The null is the dummy shift, which changes no rate. Its likelihood is not Nee's, because it
-    still holds the chance that the shift fell where it did. Summed over all lineages it is (eq.
-    24).
+    The null of a shift is the dummy shift, which keeps its parent's rates. Its likelihood is not
+    Nee's, because it still holds the chance that the shift fell where it did. Summed over all
+    lineages it is (eq. 24). Without a shift, the null of rates that vary is constant rates.
     """
     if change not in CHANGES:
         raise InputError(f"Unknown change {change!r}. Choose from {listing(CHANGES)}.")
-    if not model.shifts:
-        raise InputError("There is no shift to test. Name one.")
-    name, unmapped = model.shifts[0].name, model.unmapped_shift
+    names = [shift.name for shift in model.shifts]
+    if unknown := [name for name in only if name not in names]:
+        raise InputError(
+            f"The model has no shift {unknown[0]!r}. It has {listing(names) or 'none'}."
+        )
+    if not model.shifts and not model.varies:
+        raise InputError("There is no shift to test. Name one, or let the rates change with time.")
+    unmapped, tested = model.unmapped_shift, list(only or names)
     if unmapped is not None and unmapped.lineage == "unobserved":
         raise InputError(
             "An unobserved shift alone cannot be tested, since its likelihood has no maximum. "
             "Ask about 'any' lineage, which includes the unobserved ones."
         )
 
-    parameters, tied = model.parameters, dict(model.arguments["tied"])
-    equal_to = parameters.complete({free: free for free in parameters.free_names})
-    changed: dict[str, str] = {}
-    for rate in CHANGES["both"]:
-        main, shifted = f"{rate}_{MAIN}", f"{rate}_{name}"
-        if equal_to[shifted] == equal_to[main]:
-            continue
-        if list(equal_to.values()).count(shifted) != 1:
-            raise InputError(f"To test the shift, {shifted} must be free, or equal to {main}.")
-        (changed if rate in CHANGES[change] else tied)[shifted] = main
-    if not changed:
+    unchanged = [rate for rate in RATES if rate not in CHANGES[change]]
+    if model.shifts:
+        shift, null = (_inheriting(model, tested, rates) for rates in (unchanged, RATES))
+    else:
+        shift, null = (_constant(model, rates) for rates in (unchanged, RATES))
+    own = [rate for name in tested or [MAIN] for rate in shift.laws[name]]
+    fixed = {*null.parameters.fixed, *null.parameters.tied}
+    changed = tuple(
+        name
+        for rate in own
+        for name in rate.names
+        if name in shift.parameters.free_names
+        and (name in fixed or name not in null.parameters.names)
+    )
+    nested = all(_contains(rate, null.laws[rate.regime][RATES.index(rate.rate)]) for rate in own)
+    if not changed and nested:
         raise InputError(
             f"The model holds the rates in change {change!r} equal. Free one to test it."
         )
 
-    null = model.replace(tied=tied | changed)
-    if unmapped is not None and unmapped.lineage == "any":
-        null = _without_shift(null)
-    return Hypotheses(model.replace(tied=tied), null, tuple(changed))
+    null_name = (
+        "a dummy shift" if len(tested) == 1 else "dummy shifts" if tested else "constant rates"
+    )
+    if unmapped is not None and unmapped.lineage == "any" and unmapped.name in tested:
+        null = _without(null, unmapped.name)
+        null_name = f"the model without {unmapped.name}" if null.shifts else "no shift"
+        nested &= not null.shifts
+    return Hypotheses(shift, null, changed, null_name, nested)
 
 
-def _without_shift(dummy: Model) -> Model:
-    speciation, extinction = main = (f"lambda_{MAIN}", f"mu_{MAIN}")
-    fixed = {name: value for name, value in dummy.parameters.fixed.items() if name in main}
-    one_rate = not fixed and len(dummy.parameters.free) == 1
-    return dummy.replace(shifts=(), fixed=fixed, tied={extinction: speciation} if one_rate else {})
+def _contains(rate: RegimeRate, other: RegimeRate) -> bool:
+    return other.law == rate.law or (other.law == CONSTANT and not rate.law.function)
+
+
+def _inheriting(model: Model, shifts: Sequence[str], rates: Sequence[str]) -> Model:
+    """The model in which these shifts keep their parents' laws and parameters for these rates."""
+    laws = {f"{rate.rate}_{rate.regime}": rate for pair in model.laws.values() for rate in pair}
+    ties, parents = dict[str, str](), {shift.name: shift.parent for shift in model.shifts}
+    for name, kind in ((name, kind) for name in shifts for kind in rates):
+        source = parents[name]
+        while source in shifts:
+            source = parents[source]
+        own, parent = laws[f"{kind}_{name}"], laws[f"{kind}_{source}"]
+        laws[f"{kind}_{name}"] = heir = own._replace(law=parent.law)
+        # The two may lack different numbers of the law's oldest pieces.
+        pairs = dict(zip(heir.names[::-1], parent.names[::-1], strict=False))
+        ties |= _new_ties(model, own, pairs)
+        ties |= {
+            name: parent.names[0]
+            for name in heir.names
+            if name not in pairs and "slope" not in name
+        }
+    changes = {"rates": {key: rate.law for key, rate in laws.items()}, "epochs": ()}
+    return model.replace(tied=model.arguments["tied"] | ties, **changes)
+
+
+def _constant(model: Model, rates: Sequence[str]) -> Model:
+    """Slopes are fixed at 0, and every piece is tied to the first."""
+    fixed, tied = dict(model.arguments["fixed"]), dict(model.arguments["tied"])
+    for rate in (rate for rate in model.laws[MAIN] if rate.rate in rates):
+        if rate.law.function:
+            raise InputError(
+                "A RateFunction has no constant case to test against. Use `compare` with a "
+                "constant-rate model."
+            )
+        slopes = [piece.slope for piece in rate.pieces if piece.slope]
+        if held := [name for name in slopes if model.parameters.fixed.get(name)]:
+            raise InputError(f"To test the change, {held[0]} must be free, or fixed at 0.")
+        fixed |= {name: 0.0 for name in slopes if name not in tied}
+        tied |= _new_ties(
+            model, rate, {piece.level: rate.pieces[0].level for piece in rate.pieces[1:]}
+        )
+    return model.replace(fixed=fixed, tied=tied)
+
+
+def _new_ties(model: Model, own: RegimeRate, pairs: dict[str, str]) -> dict[str, str]:
+    """Those of `pairs` that the model does not already hold equal."""
+    equal_to = model.parameters.complete({free: free for free in model.parameters.free_names})
+    ties = {name: to for name, to in pairs.items() if equal_to.get(name, name) != equal_to[to]}
+    for name in own.names:
+        if (name in ties or (own.names != list(pairs)[::-1] and own.regime != MAIN)) and equal_to[
+            name
+        ] != name:
+            raise InputError(
+                f"To test the change, {name} must be free, or equal to "
+                f"{pairs.get(name, 'its parent')}."
+            )
+    return ties
+
+
+def _without(dummy: Model, name: str) -> Model:
+    """Parameters that were tied to the shift's are tied to what those equal."""
+    gone = parameter_names({name: dummy.laws[name]})
+    equal_to = dummy.parameters.complete({free: free for free in dummy.parameters.free_names})
+    kept = {n: value for n, value in equal_to.items() if n not in gone}
+    leaders = {value: n for n, value in reversed(kept.items())} | {
+        n: n for n, v in kept.items() if n == v
+    }
+    fixed = {n: value for n, value in kept.items() if n in dummy.parameters.fixed}
+    shifts = zip(dummy.arguments["shifts"], dummy.shifts, strict=True)
+    return dummy.replace(
+        shifts=[
+            replace(shift, name=placed.name) for shift, placed in shifts if placed.name != name
+        ],
+        rates={
+            key: law
+            for key, law in dummy.arguments["rates"].items()
+            if key.split("_", 1)[1] != name
+        },
+        condition="subclade" if dummy.condition == "crown" else dummy.condition,
+        fixed=fixed,
+        tied={n: leaders[v] for n, v in kept.items() if n not in fixed and leaders[v] != n},
+    )

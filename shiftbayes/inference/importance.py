@@ -1,6 +1,5 @@
 """Importance sampling from a mixture that is fitted to every mode of a posterior."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -19,6 +18,8 @@ from shiftbayes.model.model import Model
 
 BATCH = 4096
 ROUNDS = 10
+# Integrals over time must be this accurate, in log-likelihood, at so many draws of a posterior.
+CHECKED_DRAWS, CHECKED_ERROR = 100, 1e-3
 
 
 class _Mode(NamedTuple):
@@ -48,7 +49,7 @@ def fit_mixture(model: Model, target: Target, starts: Floats, rng: np.random.Gen
     carry an unmapped shift.
     """
     found = [
-        _mode(replace(target, likelihood=one.likelihood), one.start, one.copies, not one.has_splits)
+        _mode(target._replace(likelihood=one.likelihood), one.start, one.copies, not one.has_splits)
         for one in explanations(model)
     ]
     found += [_mode(target, start, 1, False) for start in starts]
@@ -79,7 +80,7 @@ def fit_mixture(model: Model, target: Target, starts: Floats, rng: np.random.Gen
 
 def _mode(target: Target, start: Floats, copies: int, essential: bool) -> _Mode | None:
     """Ages stay at the middle of their branch, where the likelihood's jumps cannot mislead."""
-    rates, ages = len(target.coordinates.lower), len(target.age_ranges)
+    rates, ages = len(target.coordinates.unit), len(target.age_ranges)
     point = np.append(target.coordinates.near(start[:rates]), np.zeros(ages))
     reach = np.append(np.full(rates, np.inf), np.zeros(ages))
     summit = jax.device_get(

@@ -9,7 +9,7 @@ from shiftbayes.errors import SimulationLimitError
 from shiftbayes.inference.batches import PointEstimate, maximize_many
 from shiftbayes.inference.bootstrap import failure_fault
 from shiftbayes.inference.hypotheses import Hypotheses
-from shiftbayes.inference.replicates import ask_again, simulate_from
+from shiftbayes.inference.replicates import replicates_of, scenario_of
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.progress import counted
 
@@ -37,18 +37,18 @@ def likelihood_ratio(
     """Rates lie on their bounds and clades are small, so no chi-squared law is assumed."""
     pair = (question.shift, question.null)
     shift, null = maximize_many(pair, starts=STARTS)
-    statistic = float(_statistics([shift, null])[0])
+    statistic = float(_statistics([shift, null], question.nested)[0])
     observed = (shift.log_likelihood, null.log_likelihood, statistic)
     if math.isnan(statistic) or any(map(math.isnan, null.params.values())):
         return LikelihoodRatio(*observed, math.nan, 0, 0, "the likelihood has no clear maximum")
     if not replicates:
         return LikelihoodRatio(*observed, math.nan, 0, 0, "")
 
-    runs = (simulate_from(question.null, null.params, seed, n) for n in range(replicates))
-    shown = counted(runs, replicates, "Bootstrap", progress)
+    scenario = scenario_of(question.null, null.params)
+    numbers = counted(range(replicates), replicates, "Bootstrap", progress)
     try:
-        models = (ask_again(model, run) for run in shown for model in pair)
-        simulated = _statistics(list(maximize_many(models, starts=STARTS)))
+        models = (model for n in numbers for model in replicates_of(pair, scenario, seed, n))
+        simulated = _statistics(list(maximize_many(models, starts=STARTS)), question.nested)
     except SimulationLimitError:
         fault = "the null's trees are too large to simulate, so ask for 0 replicates"
         return LikelihoodRatio(*observed, math.nan, 0, 0, fault)
@@ -60,7 +60,7 @@ def likelihood_ratio(
     return LikelihoodRatio(*observed, p_value, replicates, failures, fault)
 
 
-def _statistics(fits: list[PointEstimate]) -> Floats:
-    """From shift and null in turn. The null is a special case, so if it is higher a fit failed."""
+def _statistics(fits: list[PointEstimate], nested: bool) -> Floats:
+    """From shift and null in turn. If a `nested` null is higher, a fit failed."""
     doubled = np.array([fit.log_likelihood for fit in fits]).reshape(-1, 2) @ [2, -2]
-    return np.where(doubled < -1e-4, np.nan, np.maximum(doubled, 0))
+    return np.where(doubled < -1e-4, np.nan, np.maximum(doubled, 0)) if nested else doubled

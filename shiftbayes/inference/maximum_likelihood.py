@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from shiftbayes.errors import (
     whole_number,
 )
 from shiftbayes.inference.peaks import find_peaks
-from shiftbayes.inference.profile import profile_interval
+from shiftbayes.inference.profile import profile_intervals
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.surface import Peak, Surface
+from shiftbayes.inference.surface import Surface
 from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
 from shiftbayes.seeds import resolve_seed
@@ -28,6 +29,7 @@ class Maximum:
 
     Attributes:
         params: Every parameter's value, fixed and tied ones too; NaN if it is not identified.
+            The slope of a rate that is 0 is given as 0.
         log_likelihood: The maximum.
         intervals: The profile-likelihood interval of each parameter that is not fixed.
         aic: Akaike's criterion, counting the free parameters.
@@ -69,18 +71,20 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     if not 0 < finite_number(level, "The level") < 1:
         raise InputError(f"The level must be between 0 and 1, such as 0.95, not {level:g}.")
     starts, seed = whole_number(starts, "The number of starts", 1), resolve_seed(seed)
-    estimates, intervals = {}, {}
+    estimates, intervals, idle = {}, {}, []
     if model.parameters.free:
         surface = Surface(model)
-        peaks = _search(surface, starts, seed)
-        best = max(peaks, key=lambda peak: peak.value)
-        log_likelihood, point = float(best.value), best.point
-        found = [profile_interval(surface, peaks, index, level) for index in range(len(point))]
-        lowers, uppers, identified = np.array(found).T
-        estimates = surface.estimates(
-            np.where(identified * ~surface.ran_away(point), point, math.nan)
+        best, found = profile_intervals(
+            surface, surface.run(find_peaks(surface, starts, seed)), level
         )
-        ends = zip(surface.estimates(lowers).values(), uppers.tolist(), strict=True)
+        log_likelihood, point = float(best.value), best.point
+        if not surface.ran_away(point).any() and (finer := model.refined_for([point])) is not model:
+            return maximize(finer, level=level, starts=starts, seed=seed)
+        lowers, uppers, identified = np.array(found).T
+        known = np.where(identified * ~surface.ran_away(point), point, math.nan)
+        estimates = surface.estimates(np.where(surface.idle(point), 0.0, known))
+        idle = list(compress(estimates, surface.idle(point)))
+        ends = zip(*(surface.estimates(end).values() for end in (lowers, uppers)), strict=True)
         intervals = dict(zip(estimates, ends, strict=True))
     else:
         log_likelihood, point = model.log_likelihood({}), np.empty(0)
@@ -89,11 +93,13 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         record |= lineage_probabilities(model, shift, point[None])
 
     status, verdict = "converged", f"Converged: the highest maximum from {starts} starts."
+    if idle:
+        verdict += f" A rate of 0 has no slope, so {' and '.join(idle)} could be anything."
     if loose := [name for name, value in estimates.items() if math.isnan(value)]:
         status = "unidentified"
         verdict = (
             f"Not converged: the tree does not identify {' and '.join(loose)}, for the likelihood "
-            "is as high at infinite rates. Fix or tie a rate, or sample the posterior."
+            "is as high at infinite values. Fix or tie a parameter, or sample the posterior."
         )
         warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
     return Maximum(
@@ -109,13 +115,3 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         verdict=verdict,
         record=record,
     )
-
-
-def _search(surface: Surface, starts: int, seed: int) -> list[Peak]:
-    search = find_peaks(surface, starts, seed)
-    try:
-        ascents = next(search)
-        while True:
-            ascents = search.send([surface.run(ascent) for ascent in ascents])
-    except StopIteration as end:
-        return end.value

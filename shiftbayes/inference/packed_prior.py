@@ -1,11 +1,14 @@
 """A prior as an argument of compiled programs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from numpyro.distributions import Distribution
+from jax import Array
+from numpyro.distributions import Distribution, constraints
 
 
 @jax.tree_util.register_dataclass
@@ -23,6 +26,43 @@ class PackedPrior:
 
     def unpack(self) -> Any:
         return self.structure.unflatten([self.numbers[place] for place in self.places])
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class PackedPriors:
+    """Independent priors, stacked by family so that the program does not grow with their number."""
+
+    families: tuple[PackedPrior, ...]
+    members: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
+
+    def unpack(self) -> Distribution:
+        return _Joint(self)
+
+
+class _Joint(Distribution):
+    support = constraints.real_vector
+
+    def __init__(self, priors: PackedPriors) -> None:
+        self.priors = priors
+        super().__init__(event_shape=(sum(map(len, priors.members)),), validate_args=False)
+
+    def log_prob(self, value: Array) -> Array:
+        each = jax.vmap(lambda prior, one: prior.unpack().log_prob(one))
+        groups = zip(self.priors.families, self.priors.members, strict=True)
+        return sum(
+            (each(family, value[np.array(places)]).sum() for family, places in groups),
+            jnp.zeros(()),
+        )
+
+
+def pack_all(priors: Sequence[Any]) -> PackedPriors:
+    groups: dict[Any, dict[int, PackedPrior]] = {}
+    for place, packed in enumerate(map(pack, priors)):
+        leaves, structure = jax.tree.flatten(packed)
+        groups.setdefault((structure, *map(np.shape, leaves)), {})[place] = packed
+    stacked = (jax.tree.map(lambda *n: np.stack(n), *group.values()) for group in groups.values())
+    return PackedPriors(tuple(stacked), tuple(map(tuple, groups.values())))
 
 
 def pack(prior: Any) -> PackedPrior:

@@ -1,22 +1,18 @@
 """Where to climb from, so that the highest point of a likelihood is found."""
 
-from collections.abc import Generator
-
 import numpy as np
 
 from shiftbayes.errors import FitError, InputError
-from shiftbayes.inference.surface import Ascent, Peak, Surface
+from shiftbayes.inference.age_moves import settle
+from shiftbayes.inference.surface import Ascent, Peak, Search, Surface
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.candidates import explanations
-
-# Yields the climbs that it needs next and is sent their ends, so that many trees can share a batch.
-Search = Generator[list[Ascent], list[Peak], list[Peak]]
 
 WITHIN_REACH = 10.0  # of log-likelihood: a lineage further below the best cannot make a mode count
 MOST_LINEAGES = 12
 
 
-def find_peaks(surface: Surface, starts: int, seed: int) -> Search:
+def find_peaks(surface: Surface, starts: int, seed: int) -> Search[list[Peak]]:
     """The maxima that were found, one or more in every box."""
     shift = surface.model.unmapped_shift
     if shift is not None and shift.lineage == "unobserved":
@@ -35,8 +31,19 @@ def find_peaks(surface: Surface, starts: int, seed: int) -> Search:
         terms.sort(key=lambda peak: -peak.value)
         near = [one for one in terms[:MOST_LINEAGES] if one.value > terms[0].value - WITHIN_REACH]
         climbs = yield [surface.ascent(point, box) for point in [*(p.point for p in near), *points]]
-        _highest(climbs)
-        return list({round(peak.value, 5): peak for peak in climbs if peak.converged}.values())
+        return _distinct(climbs)
+    if not surface.ages.any():
+        return _distinct((yield [surface.ascent(point, surface.whole) for point in points]))
+    if surface.jumpy:
+        # Ages start all young, all old, and then anywhere.
+        places = np.random.default_rng(seed).random((starts + 1, len(surface.ages)))
+        places[0], places[1] = 0, 1
+        lower, upper = (np.where(surface.ages, wall, 0) for wall in surface.whole)
+        climbs = []
+        for point, place in zip([points[0], *points], places, strict=False):
+            start = np.where(surface.ages, lower + place * (upper - lower), point)
+            climbs.append((yield from settle(surface, start, surface.whole)))
+        return _distinct(climbs)
 
     # Neighbouring boxes differ little, so only a few need every start.
     numbers = np.arange(len(surface.boxes))
@@ -48,16 +55,14 @@ def find_peaks(surface: Surface, starts: int, seed: int) -> Search:
     return list(peaks.values())
 
 
-def _climb_boxes(
-    surface: Surface, points: dict[int, list[Floats]]
-) -> Generator[list[Ascent], list[Peak], dict[int, Peak]]:
+def _climb_boxes(surface: Surface, points: dict[int, list[Floats]]) -> Search[dict[int, Peak]]:
     """The highest point of each box, from its rates in `points` and from both ends of its ages."""
-    ages = np.array([parameter.kind == "age" for parameter in surface.parameters])
+    ages = surface.ages
     plan = [
         (number, surface.ascent(np.where(ages, wall, point), surface.boxes[number]))
         for number in points
         for point in points[number]
-        for wall in surface.boxes[number][: 1 + ages.any()]
+        for wall in surface.boxes[number]
     ]
     climbs: dict[int, list[Peak]] = {number: [] for number in points}
     for (number, _), peak in zip(plan, (yield [ascent for _, ascent in plan]), strict=True):
@@ -65,11 +70,20 @@ def _climb_boxes(
     return {number: _highest(found) for number, found in climbs.items()}
 
 
+def _distinct(climbs: list[Peak]) -> list[Peak]:
+    _highest(climbs)
+    return list({round(peak.value, 5): peak for peak in climbs if peak.converged}.values())
+
+
 def _highest(climbs: list[Peak]) -> Peak:
     top = max(peak.value for peak in climbs)
     if summits := [peak for peak in climbs if peak.converged and peak.value > top - 1e-6]:
         return max(summits, key=lambda peak: peak.value)
-    raise FitError(
+    raise still_rising()
+
+
+def still_rising() -> FitError:
+    return FitError(
         "No maximum was found: the likelihood was still rising when the search ended. The tree may "
         "be too small for this model. Fix or tie a rate, or sample the posterior."
     )
@@ -81,4 +95,6 @@ def _starting_points(surface: Surface, starts: int, seed: int) -> Floats:
     extinction = np.array([parameter.kind == "extinction" for parameter in surface.parameters])
     turnover = np.linspace(0, 1.5, starts)[:, None]
     scatter = np.exp(turnover * rng.normal(0.5, 0.7, (starts, len(extinction))))
-    return surface.typical * scatter * np.where(extinction, turnover, 1.0)
+    rates = surface.typical * scatter * np.where(extinction, turnover, 1.0)
+    others = surface.middle + surface.typical * turnover * rng.normal(0, 1, scatter.shape)
+    return np.where(surface.rates, rates, others)

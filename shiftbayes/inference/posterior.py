@@ -14,7 +14,7 @@ from xarray import DataTree
 from shiftbayes.errors import ConvergenceWarning, InputError, whole_number
 from shiftbayes.inference.chains import Chains
 from shiftbayes.inference.diagnostics import judge
-from shiftbayes.inference.importance import fit_mixture
+from shiftbayes.inference.importance import CHECKED_DRAWS, CHECKED_ERROR, fit_mixture
 from shiftbayes.inference.priors import describe_prior, prior_draws, resolve_priors, spread_starts
 from shiftbayes.inference.record import run_record
 from shiftbayes.inference.target import Target, target_for
@@ -88,7 +88,7 @@ def sample(
             while True:
                 statistics = run.run_to(length, pool, partial(report, label))
                 values = np.moveaxis(statistics.pop("draws"), -1, 0)
-                posterior = dict(zip(target.names, values, strict=True))
+                posterior = dict(zip(model.parameters.free_names, values, strict=True))
                 divergences = int(statistics["diverging"].sum())
                 verdict = judge(posterior, divergences, model.typical_rate)
                 if verdict.converged or divergences or length == max_draws:
@@ -97,6 +97,11 @@ def sample(
             if not divergences:
                 break
 
+    points = values.reshape(len(free), -1).T
+    finer = model.refined_for(prior_rng.choice(points, CHECKED_DRAWS), CHECKED_ERROR)
+    if finer is not model:
+        lengths = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
+        return sample(finer, priors=priors, seed=seed, progress=progress, **lengths)
     if not verdict.converged:
         warnings.warn(verdict.text, ConvergenceWarning, stacklevel=2)
     record = run_record(
@@ -112,7 +117,7 @@ def sample(
     record["sampler"] = {"draws": length, "acceptance": acceptance, "divergences": divergences}
     if shift := model.unmapped_shift:
         del statistics["lp"]  # it is the warped density, which would pass for the posterior's
-        record |= lineage_probabilities(model, shift, values.reshape(len(free), -1).T)
+        record |= lineage_probabilities(model, shift, points)
     prior = {name: one[None] for name, one in drawn.items()}
     data = _to_arviz(model, posterior, prior, statistics)
     data.attrs.update(
@@ -126,7 +131,7 @@ def _prepare(
 ) -> tuple[Target | WarpedTarget, list[tuple[Floats, Any]]]:
     """What the chains move on, and where each begins."""
     if model.unmapped_shift is None:
-        rates = len(target.coordinates.lower)
+        rates = len(target.coordinates.unit)
         return target, [(target.coordinates.near(row[:rates]), row[rates:]) for row in starts]
     mixture = fit_mixture(model, target, starts, rng)
     components = rng.choice(len(mixture.weights), len(starts), p=mixture.weights)

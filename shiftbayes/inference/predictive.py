@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shiftbayes.errors import InputError, SimulationLimitError, whole_number
-from shiftbayes.inference.replicates import simulate_from
+from shiftbayes.inference.replicates import scenario_of
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.shift import MappedShift
@@ -39,9 +39,9 @@ def posterior_predictive(
 
     Returns:
         Plain values. `lineages` (through time, at `ages`), `tips` and, for a named lineage,
-        `clade_size` each have the `observed` count, the simulated `median` and 95% range from
-        `lower` to `upper`, and `tail`, the two-sided chance of so extreme a count. `skipped` draws
-        were beyond the simulator's limits.
+        `clade_size` (with several shifts, `clade_size_S1` and so on) each have the `observed`
+        count, the simulated `median` and 95% range from `lower` to `upper`, and `tail`, the
+        two-sided chance of so extreme a count. `skipped` draws were beyond the simulator's limits.
 
     Raises:
         InputError: Over 1% of the draws were.
@@ -55,7 +55,7 @@ def posterior_predictive(
     for number, draw in enumerate(counted(chosen, replicates, "Simulating", progress)):
         named = dict(zip(model.parameters.free_names, draw, strict=True))
         try:
-            tree = simulate_from(model, model.parameters.complete(named), seed, number).tree
+            run = scenario_of(model, model.parameters.complete(named)).run(seed, number)
         except SimulationLimitError:
             skipped += 1
             if skipped > MOST_SKIPPED * replicates:
@@ -64,8 +64,9 @@ def posterior_predictive(
                     "large, or too rarely survives, to simulate. Leave out the predictive check."
                 ) from None
             continue
-        lineages.append(_lineages_at(tree, ages))
-        sizes.append(sum(label.startswith("S") for label in tree.labels))
+        lineages.append(_lineages_at(run.tree, ages))
+        spans = {s.name: [run.tree.label_positions[tip] for tip in s.tips] for s in run.shifts}
+        sizes.append({name: span[-1] - span[0] + 1 for name, span in spans.items()})
 
     check = {
         "replicates": replicates,
@@ -77,7 +78,8 @@ def posterior_predictive(
     }
     for shift in model.shifts:
         if isinstance(shift, MappedShift):
-            check["clade_size"] = _against(shift.size, np.array(sizes))
+            key = "clade_size" + f"_{shift.name}" * (len(model.shifts) > 1)
+            check[key] = _against(shift.size, np.array([size[shift.name] for size in sizes]))
     return check
 
 

@@ -58,8 +58,9 @@ def default_priors(model: Model) -> dict[str, Any]:
 
         speciation ~ LogNormal(log m, 1.5)      95% between m / 19 and 19 m
         extinction ~ Lomax(3, 4 m)              highest at zero, median 1.04 m, 95% below 6.9 m
+        slope ~ Normal(0, 1.5 / span)           over its driver's span, as far as a rate from m
 
-    and a shift's age is uniform on its branch.
+    A shift's age is uniform on its branch, and a `RateFunction`'s parameter on its range.
     """
 
     rate = _overall_speciation(model)
@@ -69,6 +70,8 @@ def default_priors(model: Model) -> dict[str, Any]:
             return dist.LogNormal(math.log(rate), 1.5, validate_args=False)
         if parameter.kind == "extinction":
             return Lomax(3.0, 4 * rate)
+        if parameter.kind == "slope":
+            return dist.Normal(0.0, 1.5 * parameter.typical, validate_args=False)
         return dist.Uniform(parameter.lower, parameter.upper, validate_args=False)
 
     return {parameter.name: prior(parameter) for parameter in model.parameters.free}
@@ -190,6 +193,7 @@ def spread_starts(
         if parameter.name in drawn:
             columns.append(np.quantile(drawn[parameter.name], levels))
         else:
-            top = min(parameter.upper, 2 * parameter.typical)
-            columns.append(parameter.lower + levels * (top - parameter.lower))
+            ends = parameter.middle + parameter.typical * np.array([-1, 1])
+            bottom, top = np.clip(ends, parameter.lower, parameter.upper)
+            columns.append(bottom + levels * (top - bottom))
     return np.column_stack(columns)

@@ -1,46 +1,63 @@
 """Trees simulated from a fitted model, and the same question put to each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from shiftbayes.errors import InputError
+from shiftbayes.errors import InputError, SimulationLimitError
 from shiftbayes.model.model import Model
-from shiftbayes.model.shift import MAIN, MappedShift
-from shiftbayes.simulation.conditioned import Simulation, simulate
+from shiftbayes.model.shift import MAIN, UnmappedShift
+from shiftbayes.simulation.scenario import Event, Scenario, Simulation
+
+MOST_ATTEMPTS = 1000
 
 
-def simulate_from(model: Model, params: Mapping[str, float], seed: int, number: int) -> Simulation:
-    """Tree `number` of a series from the model's process, of the same age and sampling.
+def scenario_of(model: Model, params: Mapping[str, float]) -> Scenario:
+    """The model's process, of the same age and sampling.
 
     Whatever the likelihood is conditioned on, the tree must allow the model's question: it has both
     crown lineages, and a shift that the question takes as observed has left a tip.
     """
-    rates = {name: params[name] for name in (f"lambda_{MAIN}", f"mu_{MAIN}")}
-    condition, age = "crown", None
+    ages, events = {MAIN: model.oldest[MAIN]}, []
     for shift in model.shifts:
-        rates |= {f"{rate}_S": params[f"{rate}_{shift.name}"] for rate in ("lambda", "mu")}
         age = params[f"age_{shift.name}"] if shift.age is None else shift.age
-        age = max(age, 1e-9 * model.lineages.births[0])  # an estimate may be the present itself
-        if isinstance(shift, MappedShift) or shift.lineage == "observed":
-            condition = "all" if model.condition == "all" else "subclade"
-        elif shift.lineage == "unobserved":
+        ages[shift.name] = max(age, 1e-9 * ages[MAIN])  # an estimate may be the present itself
+        lineage = shift.lineage if isinstance(shift, UnmappedShift) else "observed"
+        if lineage == "unobserved":
             raise InputError("Trees are not simulated for an unobserved shift alone. Use 'any'.")
-    return simulate(
-        rates,
-        crown_age=model.tree.crown_age if model.stem_age is None else None,
-        stem_age=model.stem_age,
-        shift_age=age,
-        condition=condition,
+        events.append(Event(shift.name, shift.parent, ages[shift.name], lineage == "any"))
+    return Scenario(
+        model.laws,
+        params,
+        events,
+        origin_age=ages[MAIN],
+        founders=model.lineages.founders,
+        condition="all" if model.condition == "all" else "subclade",
         sampling=model.sampling,
-        seed=seed,
-        replicate=number,
     )
 
 
-def ask_again(model: Model, run: Simulation) -> Model:
-    """The model's question about a simulated tree. A named lineage becomes the one that shifted."""
+def replicates_of(
+    models: Sequence[Model], scenario: Scenario, seed: int, number: int
+) -> list[Model]:
+    """Each model's question about tree `number` of a series.
+
+    A tree that puts shifts of unknown age on one branch may not allow it, and is drawn again.
+    """
+    for attempt in range(MOST_ATTEMPTS):
+        run = scenario.run(seed, number, attempt)
+        crowded = len({shift.tips for shift in run.shifts}) < len(run.shifts)
+        if not (crowded and any(shift.age is None for shift in models[0].shifts)):
+            return [_ask_again(model, run) for model in models]
+    raise SimulationLimitError(
+        "The simulated shifts nearly always share a branch. Give their ages."
+    )
+
+
+def _ask_again(model: Model, run: Simulation) -> Model:
+    """A named lineage becomes the one that shifted."""
+    tips = {shift.name: shift.tips for shift in run.shifts}
     shifts = [
-        shift if shift.lineage else replace(shift, tips=run.shifts[0].tips, age=placed.age)
+        shift if shift.lineage else replace(shift, tips=tips[placed.name], age=placed.age)
         for shift, placed in zip(model.arguments["shifts"], model.shifts, strict=True)
     ]
     return model.replace(tree=run.tree, shifts=shifts)

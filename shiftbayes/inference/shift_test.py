@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ class ShiftTest:
 
     Attributes:
         model: The shift that was tested, with the rates that were not to change tied.
-        null: The dummy shift, or for `lineage="any"` the model without a shift.
+        null: The dummy shift, or for `lineage="any"` the model without it; or constant rates.
         log_bayes_factor: Natural log; positive values favour the shift.
         log_bayes_factor_error: Its Monte Carlo standard error.
         sensitivity: The same two, with the changed rates' priors at half, once and twice their
@@ -55,19 +55,22 @@ def test(
     model: Model,
     *,
     change: str = "both",
+    only: Sequence[str] = (),
     priors: Mapping[str, Any] | None = None,
     replicates: int = 1000,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> ShiftTest:
-    """Test the model's shift by a Bayes factor and by a likelihood ratio.
+    """Test the model's shifts by a Bayes factor and by a likelihood ratio.
 
     Both assume that the clade and the age were chosen without looking at the tree. A clade that was
     picked because it stands out will be supported too often.
 
     Args:
-        model: A model with a shift.
+        model: A model with shifts; or without, to test rates that vary against constant ones.
         change: Which rates may differ after it: "speciation", "extinction" or "both".
+        only: The names of the shifts to test. The rest stay as they are in the null. By default all
+            are tested together.
         priors: As in `sample`. They must be proper.
         replicates: Trees to simulate under the null for the p-value; 0 for none.
         seed: Repeats a result.
@@ -77,17 +80,19 @@ def test(
         ConvergenceWarning: A Bayes factor is imprecise, or the p-value cannot be trusted.
     """
     replicates, seed = whole_number(replicates, "The number of replicates", 0), resolve_seed(seed)
-    question = hypotheses(model, change)
+    only = [only] if isinstance(only, str) else list(only)
+    question = hypotheses(model, change, only)
     chosen = resolve_priors(question.shift, priors or {})
     leaders = question.shift.parameters.tied
     shared = {name: chosen[leaders.get(name, name)] for name in question.null.parameters.free_names}
+    scalable = [n for n in question.changed if question.shift.parameters[n].kind != "coefficient"]
 
     sensitivity, faults = [], []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # they go into the one verdict
         null = marginal_likelihood(question.null, priors=shared, seed=seed + 1)
         for width in counted(WIDTHS, len(WIDTHS), "Bayes factors", progress):
-            widths = dict.fromkeys(question.changed, width)
+            widths = dict.fromkeys(scalable, width)
             shift = marginal_likelihood(question.shift, priors=chosen, widths=widths, seed=seed)
             error = math.hypot(shift.error, null.error)
             factor = shift.log_value - null.log_value
@@ -112,7 +117,8 @@ def test(
         likelihood_ratio=ratio,
         converged=not faults,
         verdict=verdict,
-        record=run_record(question.shift, "test", seed, change=change, replicates=replicates),
+        record={"null": question.null_name}
+        | run_record(question.shift, "test", seed, change=change, only=only, replicates=replicates),
     )
 
 

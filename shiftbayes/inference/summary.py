@@ -1,6 +1,7 @@
 """Estimates and intervals from a posterior or a maximum, as plain values."""
 
 import json
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from shiftbayes.inference.record import run_record
 from shiftbayes.inference.shift_test import ShiftTest
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
-from shiftbayes.model.shift import MAIN
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -26,7 +26,7 @@ def summarize(fit: "DataTree | Maximum | Bootstrap | ShiftTest") -> dict[str, An
 
     `parameters` has each parameter's `estimate` (posterior mean, or maximum) and its interval
     `lower` to `upper` (equal-tailed 95%, or by profile likelihood). `derived` has the same for the
-    net rates and for each shifted rate's change from the main one.
+    net rates and for each shifted rate's change from its parent's.
     """
     if isinstance(fit, Maximum):
         return _of_maximum(fit)
@@ -54,7 +54,6 @@ def _of_test(test: ShiftTest) -> dict[str, Any]:
     return {
         "converged": test.converged,
         "verdict": test.verdict,
-        "null": "a dummy shift" if test.null.shifts else "no shift",
         "log_bayes_factor": test.log_bayes_factor,
         "log_bayes_factor_error": test.log_bayes_factor_error,
         "sensitivity": test.sensitivity,
@@ -143,13 +142,31 @@ def _spread(draws: Floats) -> dict[str, float]:
 
 
 def _derived(values: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
-    shifted = [shift["name"] for shift in settings["shifts"]]
-    nets = {f"net_{r}": values[f"lambda_{r}"] - values[f"mu_{r}"] for r in (MAIN, *shifted)}
-    rates = values | nets
-    return nets | {
-        f"change_{rate}_{regime}": rates[f"{rate}_{regime}"] - rates[f"{rate}_{MAIN}"]
-        for regime in shifted
-        for rate in ("lambda", "mu", "net")
+    """Net rates, and changes from the parent or the epoch before. Trends count as of today."""
+    rates: dict[str, dict[str, Any]] = {}
+    before = {shift["name"]: shift["parent"] for shift in settings["shifts"]}
+    for regime, laws in settings["rates"].items():
+        levels = {
+            rate: {k: values[name] for k, name in law["levels"].items()}
+            for rate, law in laws.items()
+        }
+        rates[regime] = {rate: list(found.values())[-1] for rate, found in levels.items() if found}
+        breaks = {tuple(law["breaks"]) for law in laws.values()} - {()}
+        if len(breaks) == 1 and all(law["law"] == "constant" for law in laws.values()):
+            labels = max(map(list, levels.values()), key=len)
+            before |= {younger: older for older, younger in pairwise(labels)}
+            for label in labels:
+                rates[label] = {
+                    rate: one.get(label, one.get(regime)) for rate, one in levels.items()
+                }
+    for pair in rates.values():
+        if len(pair) == 2:
+            pair["net"] = pair["lambda"] - pair["mu"]
+    return {f"net_{label}": one["net"] for label, one in rates.items() if "net" in one} | {
+        f"change_{rate}_{label}": value - rates[earlier][rate]
+        for label, earlier in before.items()
+        for rate, value in rates[label].items()
+        if rate in rates[earlier]
     }
 
 

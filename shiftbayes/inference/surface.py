@@ -1,21 +1,26 @@
 """The likelihood surface as smooth boxes, each of which Newton's method can climb."""
 
-import itertools
+from bisect import bisect_right
+from collections.abc import Generator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from shiftbayes.inference.newton import climb
-from shiftbayes.likelihood.runtime import in_float64
+from shiftbayes.likelihood.runtime import compiled, in_float64
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter
 
 TOLERANCE = 1e-12
+STEEPEST = 12.0  # a slope that changes its rate by a factor of exp(12) counts as infinite
+AT_ONCE = 64
+
+Result = TypeVar("Result")
 
 
 class Box(NamedTuple):
@@ -53,47 +58,99 @@ class Ascent(NamedTuple):
         return Peak(self.box, *found)
 
 
+# Yields the climbs that it needs next and is sent their ends, so that many trees can share a batch.
+Search = Generator[list[Ascent], list[Peak], Result]
+
+
 class Surface:
     """A model's log-likelihood over its free parameters.
 
-    `boxes` are in order, each next to the one before. There is only one unless a shift's age is
-    unknown: the likelihood jumps wherever that age passes a split elsewhere in the tree.
+    It jumps wherever an unknown age passes a split of the shift's parent. With one such age,
+    `boxes` are the smooth stretches in order. Several would make too many, so the surface is then
+    `jumpy`, and its one box is all of it.
     """
 
     def __init__(self, model: Model) -> None:
         self.model, self.parameters = model, model.parameters.free
         self.typical = np.array([parameter.typical for parameter in self.parameters])
-        # Speciation that a split may rest on stops just short of 0, where there is no gradient.
-        self._floors = [
-            1e-6 * one.typical
-            if one.kind == "speciation" and (one.splits or model.unmapped_shift)
-            else one.lower
-            for one in self.parameters
-        ]
-        self.boxes = [
-            Box(*np.array(ranges).reshape(-1, 2).T)
-            for ranges in itertools.product(*map(_smooth_ranges, self.parameters, self._floors))
-        ]
+        self.middle = np.array([parameter.middle for parameter in self.parameters])
+        self.ages, self.rates, self.slopes = (
+            np.array([test(parameter) for parameter in self.parameters], bool)
+            for test in (
+                lambda p: p.kind == "age",
+                lambda p: p.is_rate,
+                lambda p: p.kind == "slope",
+            )
+        )
+        self.jumpy = self.ages.sum() > 1
+        self.whole = Box(*np.array([self._range(one) for one in self.parameters]).reshape(-1, 2).T)
+        self.held: list[Peak] = []  # the highest points found with one parameter held
+        self.boxes = [self.whole]
+        if self.ages.sum() == 1:
+            starts = [self.whole.lower[-1], *self.parameters[-1].jumps]
+            self.boxes = [self.cell(np.full(len(self.ages), age), self.whole) for age in starts]
+
+    def cell(self, point: Floats, box: Box) -> Box:
+        """The smooth part of `box` that holds `point`."""
+        lower, upper = box.lower.copy(), box.upper.copy()
+        for index in np.flatnonzero(self.ages):
+            jumps = self.parameters[index].jumps
+            place = bisect_right(jumps, point[index])
+            lower[index] = max([lower[index], *jumps[max(place - 1, 0) : place]])
+            upper[index] = min([upper[index], *np.nextafter(jumps[place : place + 1], 0)])
+        return Box(lower, upper)
 
     def ascent(self, start: Floats, box: Box) -> Ascent:
         return Ascent(self.model.likelihood_function, start, box, self.typical)
 
-    def run(self, ascent: Ascent, tolerance: float = TOLERANCE) -> Peak:
-        """As `Ascent.run`, without copying this surface's arrays to the device every time."""
+    def run(self, search: Search[Result], tolerance: float = TOLERANCE) -> Result:
+        """Make a search's climbs one by one, copying the arrays to the device only once."""
+        try:
+            ascents = next(search)
+            while True:
+                ascents = search.send([self._climb(ascent, tolerance) for ascent in ascents])
+        except StopIteration as end:
+            return end.value
+
+    def values(self, points: Floats) -> Floats:
+        """At up to `AT_ONCE` points."""
+        padded = np.resize(points, (AT_ONCE, len(self.typical)))
+        found = np.asarray(_values(self._on_device, padded, len(points)))[: len(points)]
+        return np.where(np.isnan(found), -np.inf, found)
+
+    def estimates(self, point: Floats) -> dict[str, float]:
+        """The free parameters by name. One that stopped at a wall of ours is at its own bound."""
+        walls = zip(self.parameters, point.tolist(), *self.whole, strict=True)
+        return {
+            one.name: one.lower if value <= lower else one.upper if value >= upper else value
+            for one, value, lower, upper in walls
+        }
+
+    def idle(self, point: Floats) -> NDArray[np.bool_]:
+        """Which slopes bend only rates that are zero, and so could be anything."""
+        parameters = self.model.parameters
+        values = parameters.complete(self.estimates(point))
+        slopes = [parameters[name] for name in parameters.names if parameters[name].level]
+        busy = {parameters.tied.get(one.name, one.name) for one in slopes if values[str(one.level)]}
+        return self.slopes & [one.name not in busy for one in self.parameters]
+
+    def ran_away(self, point: Floats) -> NDArray[np.bool_]:
+        """Which are so absurd that the climb ended only at a wall, or for want of digits."""
+        return np.where(
+            self.slopes, abs(point) >= self.whole.upper, self.rates & (point > 1e6 * self.typical)
+        )
+
+    def _range(self, one: Parameter) -> tuple[float, float]:
+        if one.kind == "slope":
+            return -STEEPEST * one.typical, STEEPEST * one.typical
+        # Speciation that a split may rest on stops just short of 0, where there is no gradient.
+        needed = one.splits or self.model.unmapped_shift or len(self.model.shifts) > 1
+        return 1e-6 * one.typical if one.kind == "speciation" and needed else one.lower, one.upper
+
+    def _climb(self, ascent: Ascent, tolerance: float) -> Peak:
         if ascent.likelihood is self.model.likelihood_function:
             ascent = ascent._replace(likelihood=self._on_device)
         return ascent.run(tolerance)
-
-    def estimates(self, point: Floats) -> dict[str, float]:
-        """The free parameters by name. One that stopped at its floor is at its lower bound."""
-        return {
-            parameter.name: parameter.lower if value <= floor else float(value)
-            for parameter, floor, value in zip(self.parameters, self._floors, point, strict=True)
-        }
-
-    def ran_away(self, point: Floats) -> NDArray[np.bool_]:
-        """Which rates are so absurd that the climb ended only because the digits ran out."""
-        return point > 1e6 * self.typical
 
     @cached_property
     @in_float64
@@ -101,6 +158,9 @@ class Surface:
         return jax.device_put(self.model.likelihood_function)
 
 
-def _smooth_ranges(parameter: Parameter, floor: float) -> list[tuple[float, float]]:
-    uppers = [*np.nextafter(parameter.jumps, 0), parameter.upper]
-    return list(zip([floor, *parameter.jumps], uppers, strict=True))
+@compiled
+def _values(likelihood: Likelihood, points: jax.Array, count: int) -> jax.Array:
+    def fill(row: int, found: jax.Array) -> jax.Array:
+        return found.at[row].set(likelihood(points[row]))
+
+    return jax.lax.fori_loop(0, count, fill, points[:, 0])

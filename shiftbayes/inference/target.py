@@ -1,7 +1,6 @@
 """The posterior density, as a NumPyro model and as samplers see it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax
@@ -9,49 +8,53 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jax import Array
+from numpy.typing import NDArray
 from numpyro.infer.util import log_density
 
 from shiftbayes.inference.coordinates import Coordinates, coordinates_for
-from shiftbayes.inference.packed_prior import PackedPrior, pack
+from shiftbayes.inference.packed_prior import PackedPriors, pack_all
 from shiftbayes.inference.prior_support import prior_range
+from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model
 
 
 class Widening(NamedTuple):
-    """Changes each prior's spread: a draw x becomes centre (x / centre)^power."""
+    """Changes each prior's spread. A draw x of a rate becomes centre (x / centre)^power, and one of
+    another parameter centre + power (x - centre)."""
 
     centres: Floats
     powers: Floats
+    rates: NDArray[np.bool_]
 
     def apply(self, values: Any) -> Any:
-        return self.centres * (values / self.centres) ** self.powers
+        where = np.where if isinstance(values, np.ndarray) else jnp.where
+        ratios = where(self.rates, values, 1.0) / where(self.rates, self.centres, 1.0)
+        straight = self.centres + self.powers * (values - self.centres)
+        return where(self.rates, self.centres * ratios**self.powers, straight)
 
     def undo(self, values: Array) -> tuple[Array, Array]:
         """The draws that became `values`, and the log of the Jacobian."""
-        draws = Widening(self.centres, 1 / self.powers).apply(values)
-        return draws, jnp.log(draws / (values * self.powers)).sum()
+        draws = self._replace(powers=1 / self.powers).apply(values)
+        ratios = jnp.where(self.rates, draws, 1.0) / jnp.where(self.rates, values, 1.0)
+        return draws, jnp.log(ratios / self.powers).sum()
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """A pytree, so that one compiled sampler serves every tree and every prior of one family.
 
     The free parameters are the rates, in `coordinates`, followed by the unknown ages of shifts.
     """
 
     likelihood: Likelihood
-    priors: tuple[PackedPrior, ...]
+    priors: PackedPriors
     coordinates: Coordinates
     age_ranges: Floats
     widening: Widening | None
-    names: tuple[str, ...] = field(metadata={"static": True})
 
     def numpyro_model(self) -> None:
-        sites = zip(self.names, self.priors, strict=True)
-        free = jnp.stack([numpyro.sample(name, prior.unpack()) for name, prior in sites])
+        free = numpyro.sample("parameters", self.priors.unpack())
         numpyro.factor(
             "tree", self.likelihood(self.widening.apply(free) if self.widening else free)
         )
@@ -65,16 +68,23 @@ class Target:
         if self.widening:
             values, log_stretch = self.widening.undo(values)
             log_jacobian += log_stretch
-        sites = dict(zip(self.names, values, strict=True))
-        return -log_density(self.numpyro_model, (), {}, sites)[0] - log_jacobian
+        return -log_density(self.numpyro_model, (), {}, {"parameters": values})[0] - log_jacobian
 
     def __call__(self, point: Array) -> Array:
         """The log of prior times likelihood, as a density of the position and the ages' logits."""
-        position, logits = jnp.split(point, [len(self.coordinates.lower)])
+        position, ages, log_jacobian = self.split(point)
+        return log_jacobian - self.potential(position, ages)
+
+    def split(self, point: Array) -> tuple[Array, Array, Array]:
+        position, logits = jnp.split(point, [len(self.coordinates.unit)])
         youngest, length = self.age_ranges[:, 0], self.age_ranges[:, 1] - self.age_ranges[:, 0]
         log_slopes = jnp.log(length) + logits - 2 * jax.nn.softplus(logits)
-        ages = jax.nn.sigmoid(logits) * length + youngest
-        return log_slopes.sum() - self.potential(position, ages)
+        return position, jax.nn.sigmoid(logits) * length + youngest, log_slopes.sum()
+
+
+@compiled
+def parameters_at(target: Target, points: Array) -> Array:
+    return jax.vmap(lambda point: target.values(*target.split(point)[:2]))(points)
 
 
 def target_for(model: Model, priors: Mapping[str, Any], widening: Widening | None = None) -> Target:
@@ -85,9 +95,8 @@ def target_for(model: Model, priors: Mapping[str, Any], widening: Widening | Non
         ranges = widening.apply(ranges.T).T
     return Target(
         model.likelihood_function,
-        tuple(pack(priors[parameter.name]) for parameter in free),
+        pack_all([priors[parameter.name] for parameter in free]),
         coordinates_for(rates, ranges[: len(rates)]),
         ranges[len(rates) :],
         widening,
-        model.parameters.free_names,
     )

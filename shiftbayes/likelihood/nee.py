@@ -28,8 +28,9 @@ class Origin(NamedTuple):
 def log_splits(regime: Regime, splits: WeightedAges) -> Array:
     """sum_i log(lambda(a_i) g(a_i)): each split starts a branch that runs to the present."""
     # A regime without splits has a likelihood, and a gradient, at lambda = 0 too.
-    speciation = jnp.where(splits.weights[0] > 0, regime.rates.speciation_at(splits.ages), 1)
-    terms = jnp.log(speciation) + log_one_descendant(regime, splits.ages)
+    speciation = regime.rates.speciation_at(splits.ages)
+    used = (splits.weights if jnp.ndim(speciation) else splits.weights[0]) > 0
+    terms = jnp.log(jnp.where(used, speciation, 1)) + log_one_descendant(regime, splits.ages)
     return splits.weights @ jnp.where(splits.weights > 0, terms, 0.0)
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,7 +16,8 @@ from shiftbayes.likelihood.single_shift import log_shift_factor
 class Candidates(NamedTuple):
     """The lineages that could carry the shift.
 
-    A smooth f sums over lineage j's splits to splits[j] f(0) + weights[j] @ (f(ages) - f(0)).
+    A smooth f sums over lineage j's splits to splits[j] f(0) + weights[j] @ (f(ages) - f(0)). For
+    rates that are not smooth, `ages` are the splits themselves, each with one weight and its owner.
     `allowed` has an entry for each lineage, and a last one for all unobserved lineages together.
     """
 
@@ -23,6 +25,12 @@ class Candidates(NamedTuple):
     weights: Array
     splits: Array
     allowed: Array
+    owners: Array | None = None
+
+    def sums(self, values: Array) -> Array:
+        if self.owners is None:
+            return self.weights @ values
+        return jax.ops.segment_sum(self.weights * values, self.owners, len(self.splits))
 
 
 def unmapped_log_likelihood(
@@ -49,13 +57,14 @@ def unmapped_log_likelihood(
 
     def log_clades(regime: Regime) -> Array:
         """sum_i log(lambda(a_i) g(a_i)) for each candidate."""
-        at_present = regime.rates.speciation_at(0.0)
         # Weights have both signs, so they must never meet log 0.
-        trend = jnp.maximum(regime.rates.speciation_at(candidates.ages), 1e-300)
-        trend /= jnp.maximum(at_present, 1e-300)
-        change = jnp.log(trend / regime.sampling) + log_one_descendant(regime, candidates.ages)
-        level = candidates.splits * jnp.log(at_present * regime.sampling)
-        return jnp.where(candidates.splits > 0, level, 0.0) + candidates.weights @ change
+        at_present, trend = (
+            jnp.log(jnp.maximum(regime.rates.speciation_at(ages), 1e-150))
+            for ages in (0.0, candidates.ages)
+        )
+        level = at_present + jnp.log(regime.sampling)
+        change = trend - level + log_one_descendant(regime, candidates.ages)
+        return candidates.splits * level + candidates.sums(change)
 
     factor = log_shift_factor(
         main, shifted, origin, age, births, condition=condition, likelihood=likelihood
@@ -63,17 +72,24 @@ def unmapped_log_likelihood(
     observed = log_clades(shifted) - log_clades(main) + factor
     observed = jnp.where(candidates.allowed[:-1], observed, -jnp.inf)
 
-    # E_S stays out of the logarithm: it is 0 without extinction, yet has a gradient there.
     lost, log_rest = jnp.zeros(()), jnp.zeros(())
     if condition in ("none", "crown"):
         lost = jnp.where(candidates.allowed[-1], extinction_chance(shifted, age), 0.0)
         log_rest = jnp.log(hidden_choice_per_loss(main, age, births)) - log_relative_condition(
             main, shifted, origin, age, condition=condition, observed=False
         )
+    total, shares = summed(observed, lost, log_rest)
+    return nee_log_likelihood(main, origin, splits, condition="crown") + total, shares
+
+
+def summed(observed: Array, lost: Array, log_rest: Array) -> tuple[Array, Array]:
+    """log(sum exp(observed) + lost exp(log_rest)), and each term's share.
+
+    `lost` stays out of the logarithm: it is 0 without extinction, yet has a gradient there.
+    """
     largest = lax.stop_gradient(jnp.maximum(observed.max(), log_rest + jnp.log(lost)))
     largest = jnp.where(largest == -jnp.inf, 0.0, largest)
     unobserved = lost * jnp.exp(jnp.minimum(log_rest - largest, 700.0))
     terms = jnp.append(jnp.exp(observed - largest), unobserved)
     total = terms.sum()
-    nee = nee_log_likelihood(main, origin, splits, condition="crown")
-    return nee + largest + jnp.log(total), terms / total
+    return largest + jnp.log(total), terms / total

@@ -2,11 +2,13 @@
 
 Every sum over splits in the likelihood is of a smooth function of age, so the Gauss rule of the
 ages' own distribution gives it almost to rounding. All trees then have data of one shape: the cost
-does not grow with the tree, and one compiled program serves them all.
+does not grow with the tree, and one compiled program serves them all. Rates with breaks get a rule
+for each smooth piece, and rates that follow a curve or a user's function keep every age.
 """
 
+from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +16,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from shiftbayes.likelihood.nee import WeightedAges
+from shiftbayes.model.laws import Laws
 from shiftbayes.trees.dated_tree import DatedTree
 
 Floats = NDArray[np.float64]
@@ -22,40 +25,7 @@ SPLIT_NODES = 128
 BIRTH_NODES = 48
 BLOCK = 16
 FEWEST_ROWS = 64
-
-
-def split_rule(ages: Floats) -> WeightedAges:
-    """The rule for a regime's splits."""
-    top = ages.max(initial=0.0)
-    rule = _gauss_rule(ages, np.ones(len(ages)), SPLIT_NODES, pole=-1e-3 * top if top else -1.0)
-    return WeightedAges(*rule)  # type: ignore[arg-type]
-
-
-def clade_rules(
-    tree: DatedTree, clades: NDArray[np.intp], age: float
-) -> tuple[Floats, Floats, Floats]:
-    """One grid of ages, a row of weights on it for each clade's splits, and their numbers.
-
-    The clades, in preorder, are those that cross `age`. The weights come from Chebyshev
-    interpolation, which needs twice a Gauss rule's nodes but can share them.
-    """
-    nodes = np.flatnonzero(tree.child_counts)
-    nodes = nodes[tree.ages[nodes] <= tree.ages[clades].max()]
-    owners, counts = np.searchsorted(clades, nodes, side="right") - 1, tree.child_counts[nodes] - 1
-    pole = -1e-3 * age
-    low, high = np.log(-pole), np.log(age - pole)
-    places = 2 * (np.log(tree.ages[nodes] - pole) - low) / (high - low) - 1
-
-    moments = np.empty((_size_class(len(clades)), 2 * SPLIT_NODES))
-    # Splits at the present are left to their number, which is exact however steep the summand.
-    current = 1.0 * counts * (tree.ages[nodes] > 0)
-    previous = current * places
-    for degree in range(2 * SPLIT_NODES):
-        moments[:, degree] = np.bincount(owners, current, len(moments))
-        previous, current = current, 2 * places * current - previous
-    grid, from_moments = _chebyshev(2 * SPLIT_NODES)
-    ages = np.exp(low + (grid + 1) * (high - low) / 2) + pole
-    return ages, moments @ from_moments, np.bincount(owners, counts, len(moments)).astype(float)
+MOST_BREAKS = 7
 
 
 @cache
@@ -88,45 +58,127 @@ class BirthTable(NamedTuple):
         return WeightedAges(jnp.where(before, ages, age), jnp.where(before, weights, 0.0))
 
 
-def birth_table(births: Floats, youngest: float, oldest: float, branch_top: float) -> BirthTable:
-    """The table for shift ages from `youngest` to `oldest`. `births` is sorted oldest first."""
-    latest = np.nextafter(branch_top, 0)
-    certain = int(np.sum(births > min(oldest, latest)))
-    on_branch = births[certain:][births[certain:] > youngest]
-    block = 0 if youngest == oldest else BLOCK
-    blocks = len(on_branch) // BLOCK + 1
-    rows = _size_class(blocks) if block else 1
+def stack_tables(tables: Sequence[BirthTable]) -> BirthTable:
+    shape = np.max([table.ages.shape for table in tables], axis=0)
 
-    floors = np.full(rows, -np.inf)
-    ages, weights = np.zeros((2, rows, BIRTH_NODES + block))
-    older, older_weights = births[:certain], np.ones(certain)
-    for row in range(blocks):
-        floors[row] = older[older_weights > 0].min()
-        pole = floors[row] - 0.03 * births[0]
-        rule = _gauss_rule(
-            older[older_weights > 0], older_weights[older_weights > 0], BIRTH_NODES, pole
-        )
-        recent = on_branch[row * block : (row + 1) * block]
-        filled = BIRTH_NODES + len(recent)
-        ages[row, :filled] = np.concatenate([rule[0], recent])
-        weights[row, :filled] = np.concatenate([rule[1], np.ones(len(recent))])
-        older, older_weights = ages[row], weights[row]
-    return BirthTable(floors, ages, weights, latest)  # type: ignore[arg-type]
+    def padded(array: Any, filler: float) -> Any:
+        widths = [(0, wanted - size) for wanted, size in zip(shape, np.shape(array), strict=False)]
+        return np.pad(array, widths, constant_values=filler) if widths else array
+
+    columns = zip(zip(*tables, strict=True), (-np.inf, 0, 0, 0), strict=True)
+    return BirthTable(*(np.stack([padded(a, fill) for a in arrays]) for arrays, fill in columns))  # type: ignore[arg-type]
 
 
-def _size_class(rows: int) -> int:
+def size_class(count: int, smallest: int = FEWEST_ROWS, factor: int = 8) -> int:
     """Few distinct shapes mean few compilations."""
-    size = FEWEST_ROWS
-    while size < rows:
-        size *= 8
-    return size
+    while smallest < count:
+        smallest *= factor
+    return smallest
+
+
+class AgeRules:
+    """The rules that suit a model's laws, on a tree of so many tips."""
+
+    def __init__(self, laws: Laws, tips: int) -> None:
+        every = [rate.law for pair in laws.values() for rate in pair]
+        self._breaks = np.unique(np.concatenate([law.corners for law in every]))
+        rough = len(self._breaks) > MOST_BREAKS or any(law.function for law in every)
+        self._exact = rough
+        self._all = size_class(tips, SPLIT_NODES, 4)
+
+    def splits(self, ages: Floats) -> WeightedAges:
+        """The rule for a regime's splits."""
+        top = ages.max(initial=0.0)
+        pole = -1e-3 * top if top else -1.0
+        return WeightedAges(*self._rule(ages, np.ones(len(ages)), SPLIT_NODES, pole))
+
+    def birth_table(
+        self, births: Floats, youngest: float, oldest: float, branch_top: float, origin_age: float
+    ) -> BirthTable:
+        """The table for shift ages from `youngest` to `oldest`. `births` is sorted oldest first."""
+        latest = np.nextafter(branch_top, 0)
+        certain = len(births) if self._exact else int(np.sum(births > min(oldest, latest)))
+        on_branch = births[certain:][births[certain:] > youngest]
+        block = 0 if youngest == oldest or self._exact else BLOCK
+        blocks, nodes = len(on_branch) // BLOCK + 1, self._width(BIRTH_NODES)
+        rows = size_class(blocks) if block else 1
+
+        floors = np.full(rows, -np.inf)
+        ages, weights = np.zeros((2, rows, nodes + block))
+        older, counts = births[:certain], np.ones(certain)
+        for row in range(blocks):
+            older, counts = older[counts > 0], counts[counts > 0]
+            floors[row] = older.min(initial=origin_age)
+            pole = floors[row] - 0.03 * older.max(initial=0.0)
+            ages[row, :nodes], weights[row, :nodes] = self._rule(older, counts, BIRTH_NODES, pole)
+            recent = on_branch[row * block : (row + 1) * block]
+            ages[row, nodes : nodes + len(recent)] = recent
+            weights[row, nodes : nodes + len(recent)] = 1
+            older, counts = ages[row], weights[row]
+        return BirthTable(floors, ages, weights, latest)  # type: ignore[arg-type]
+
+    def clades(
+        self, tree: DatedTree, clades: NDArray[np.intp], age: float
+    ) -> tuple[Floats, Floats, Floats, NDArray[np.intp] | None]:
+        """The ages, weights, numbers of splits and owners of `Candidates`.
+
+        The clades, in preorder, are those that cross `age`. For smooth rates the weights come from
+        Chebyshev interpolation, which needs twice a Gauss rule's nodes but can share them.
+        """
+        nodes = np.flatnonzero(tree.child_counts)
+        nodes = nodes[tree.ages[nodes] <= tree.ages[clades].max()]
+        owners, rows = np.searchsorted(clades, nodes, side="right") - 1, size_class(len(clades))
+        counts = tree.child_counts[nodes] - 1.0
+        splits = np.bincount(owners, counts, rows).astype(float)
+        if self._exact or len(self._breaks):
+            room = (0, self._all - len(nodes))
+            return (
+                np.pad(tree.ages[nodes], room),
+                np.pad(counts, room),
+                splits,
+                np.pad(owners, room),
+            )
+
+        pole = -1e-3 * age
+        low, high = np.log(-pole), np.log(age - pole)
+        places = 2 * (np.log(tree.ages[nodes] - pole) - low) / (high - low) - 1
+        moments = np.empty((rows, 2 * SPLIT_NODES))
+        # Splits at the present are left to their number, which is exact however steep the summand.
+        current = counts * (tree.ages[nodes] > 0)
+        previous = current * places
+        for degree in range(2 * SPLIT_NODES):
+            moments[:, degree] = np.bincount(owners, current, rows)
+            previous, current = current, 2 * places * current - previous
+        grid, from_moments = _chebyshev(2 * SPLIT_NODES)
+        return (
+            np.exp(low + (grid + 1) * (high - low) / 2) + pole,
+            moments @ from_moments,
+            splits,
+            None,
+        )
+
+    def _width(self, nodes: int) -> int:
+        return self._all if self._exact else nodes * (len(self._breaks) + 1)
+
+    def _rule(self, ages: Floats, weights: Floats, nodes: int, pole: float) -> Floats:
+        """Ages and weights, padded to one width."""
+        found: Any = (ages, weights)
+        if len(ages) > self._width(nodes):
+            pieces = np.searchsorted(self._breaks, ages)
+            insides = (pieces == piece for piece in range(len(self._breaks) + 1))
+            found = np.hstack(
+                [_gauss_rule(ages[one], weights[one], nodes, pole) for one in insides]
+            )
+        rule = np.zeros((2, self._width(nodes)))
+        rule[:, : len(found[0])] = found
+        return rule
 
 
 def _gauss_rule(ages: Floats, weights: Floats, nodes: int, pole: float) -> tuple[Floats, Floats]:
     """`nodes` ages and weights that sum polynomials in log(age - pole) as the given ones do.
 
     In that variable the summands are equally smooth whether the rates are slow or fast. Few ages
-    are kept as they are, and padded.
+    are kept as they are.
     """
     if len(ages) > nodes:
         values, jacobi = np.log(ages - pole), np.zeros((nodes, nodes))
@@ -146,5 +198,4 @@ def _gauss_rule(ages: Floats, weights: Floats, nodes: int, pole: float) -> tuple
         weights = vectors[0] ** 2 * weights.sum()
         heaviest_first = np.argsort(-weights)
         ages, weights = ages[heaviest_first], weights[heaviest_first]
-    padding = np.zeros(nodes - len(ages))
-    return np.concatenate([ages, padding]), np.concatenate([weights, padding])
+    return ages, weights

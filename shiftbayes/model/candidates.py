@@ -1,6 +1,6 @@
 """The lineages that an unmapped shift could be on, one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from shiftbayes.likelihood.runtime import compiled
-from shiftbayes.likelihood.unmapped import Candidates
-from shiftbayes.model.age_rules import FEWEST_ROWS, Floats
+from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model
+from shiftbayes.model.parameters import Parameter
+from shiftbayes.model.questions import Unnamed
 from shiftbayes.model.shift import UnmappedShift
 
 CHUNK = 250
@@ -32,31 +33,26 @@ def explanations(model: Model) -> Iterator[Explanation]:
     Their sum may have a mode for each, and a search that starts from each finds them all.
     """
     whole, shift = model.likelihood_function, model.unmapped_shift
-    if shift is None or not isinstance(whole.shifted, Candidates):
+    question = whole.question
+    if shift is None or not isinstance(question, Unnamed):
         return
-    candidates, free = whole.shifted, model.parameters.free
 
     def only(row: int) -> Likelihood:
-        weights = np.zeros((FEWEST_ROWS, len(candidates.ages)))
-        splits, allowed = np.zeros(FEWEST_ROWS), np.zeros(FEWEST_ROWS + 1, bool)
-        weights[0], splits[0] = candidates.weights[row], candidates.splits[row]
-        allowed[0 if row >= 0 else -1] = True
-        one: Any = (candidates.ages, weights, splits, allowed)
-        return replace(whole, shifted=Candidates(*one))
+        return replace(whole, question=question.only(row))
 
-    def start(typical: dict[str, float]) -> Floats:
-        return np.array([typical[p.name] / (4 if p.kind == "extinction" else 1) for p in free])
+    def start(parameters: Iterable[Parameter]) -> Floats:
+        values = {p.name: p.middle / (4 if p.kind == "extinction" else 1) for p in parameters}
+        return np.array([values[name] for name in model.parameters.free_names])
 
-    typical = {parameter.name: parameter.typical for parameter in free}
-    rows = np.flatnonzero(candidates.allowed[:-1])
+    rows, neutral = np.flatnonzero(question.allowed[:-1]), start(model.parameters.free)
     has_splits = model.tree.child_counts[shift.nodes[rows]] > 0
-    if candidates.allowed[-1]:
-        yield Explanation(only(-1), start(typical), 1, False)
+    if question.allowed[-1]:
+        yield Explanation(only(-1), neutral, 1, False)
     if len(lone := rows[~has_splits]):
-        yield Explanation(only(lone[0]), start(typical), len(lone), False)
+        yield Explanation(only(lone[0]), neutral, len(lone), False)
     for row in rows[has_splits]:
-        rates = model.lineages.rates_given(shift.name, shift.nodes[row], shift.age)
-        yield Explanation(only(row), start({rate.name: rate.typical for rate in rates}), 1, True)
+        given = [shift.on(shift.nodes[row]) if other is shift else other for other in model.shifts]
+        yield Explanation(only(row), start(model.lineages.parameters(given, model.laws)), 1, True)
 
 
 @compiled

@@ -14,13 +14,14 @@ class Parameter:
 
     Attributes:
         name: Such as "lambda_M".
-        kind: "speciation", "extinction" or "age".
-        typical: A rough value from the tree, in its unit of time. It sets starting points and
+        kind: "speciation", "extinction", "slope", "coefficient" (of a `RateFunction`) or "age".
+        typical: A rough size from the tree, in its unit of time. It sets starting points and
             step sizes, never a result.
         splits: How many splits inform it.
         lower, upper: Its range, ends included.
         jumps: Values inside the range, ascending, at which the likelihood is discontinuous. At a
             jump it takes the value from above.
+        level: For a slope, the rate that it bends.
     """
 
     name: str
@@ -30,13 +31,26 @@ class Parameter:
     lower: float = 0.0
     upper: float = math.inf
     jumps: tuple[float, ...] = ()
+    level: str | None = None
+
+    @property
+    def is_rate(self) -> bool:
+        return self.kind in ("speciation", "extinction")
+
+    @property
+    def middle(self) -> float:
+        """A neutral value."""
+        if self.kind == "slope":
+            return 0.0
+        return self.typical if self.is_rate else (self.lower + self.upper) / 2
 
     def check(self, value: Any) -> float:
         number = finite_number(value, self.name)
         if not self.lower <= number <= self.upper:
             allowed = "must not be negative"
-            if self.kind == "age":
-                allowed = f"must lie on its branch, from {self.lower:.8g} to {self.upper:.8g}"
+            if not self.is_rate:
+                where = "on its branch" if self.kind == "age" else "in its range"
+                allowed = f"must lie {where}, from {self.lower:.8g} to {self.upper:.8g}"
             raise InputError(f"{self.name} {allowed}, but is {number:.8g}.")
         return number
 
@@ -45,9 +59,7 @@ def check_name(name: str, known: Sequence[str]) -> str:
     if name not in known:
         nearest = nearest_names(str(name), known)
         hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
-        raise InputError(
-            f"The model has no parameter {name!r}. {hint}It has {listing(known, len(known))}."
-        )
+        raise InputError(f"The model has no parameter {name!r}. {hint}It has {listing(known, 12)}.")
     return name
 
 
@@ -114,6 +126,11 @@ class Parameters:
             if "age" in (follower.kind, leader.kind):
                 raise InputError(
                     f"{follower.name} cannot be tied to {leader.name}: tie rates only."
+                )
+            if (follower.lower, follower.upper) != (leader.lower, leader.upper):
+                raise InputError(
+                    f"{follower.name} cannot be tied to {leader.name}, which has another range. "
+                    "Tie a rate to a rate, and a slope to a slope."
                 )
             if leader.name in chain:
                 raise InputError(

@@ -26,7 +26,8 @@ class Shift:
             `age_<name>`, estimated along the branch.
         lineage: In place of `tips`, and with an age: "observed" for any lineage of the tree
             (eq. 21), "unobserved" for one that left no tip (eq. 22), or "any" (eq. 23).
-        name: What the regime's parameters end in; "S" by default.
+        name: What the regime's parameters end in; By default it is "S", or "S1", "S2", ...
+            in a model with several shifts.
     """
 
     tips: Sequence[str] = ()
@@ -44,11 +45,8 @@ class Shift:
         object.__setattr__(self, "tips", tuple(str(tip) for tip in tips))
         if self.age is not None:
             object.__setattr__(self, "age", finite_number(self.age, "A shift's age"))
-        if self.name is not None and (self.name == MAIN or not re.fullmatch(r"\w+", self.name)):
-            raise InputError(
-                f"A shift cannot be named {self.name!r}. Use letters, digits and underscores, "
-                f"and not {MAIN!r}, which is the main clade."
-            )
+        if self.name is not None:
+            check_shift_name(self.name)
 
     def _check_lineage(self, tips: tuple[str, ...]) -> None:
         if self.lineage not in LINEAGES:
@@ -59,8 +57,25 @@ class Shift:
             raise InputError(f"A shift on {self.lineage!r} lineages needs an age. Give one.")
 
 
+def check_shift_name(name: str) -> str:
+    if (
+        not isinstance(name, str)
+        or name in (MAIN, "lambda", "mu")
+        or not re.fullmatch(r"\w+", name)
+    ):
+        raise InputError(
+            f"A shift cannot be named {name!r}. Use letters, digits and underscores, and neither "
+            f"{MAIN!r}, which is the main clade, nor the name of a rate."
+        )
+    return name
+
+
+def default_names(shifts: int) -> list[str]:
+    return ["S"] if shifts == 1 else [f"S{number + 1}" for number in range(shifts)]
+
+
 class MappedShift(NamedTuple):
-    """A shift on the branch above `node`, which runs from age `oldest` to age `youngest`."""
+    """A shift out of regime `parent`, on the branch above `node`, between two ages."""
 
     name: str
     tips: tuple[str, ...]
@@ -69,11 +84,18 @@ class MappedShift(NamedTuple):
     youngest: float
     oldest: float
     age: float | None
+    parent: str = MAIN
+
+    @property
+    def ages(self) -> tuple[float, float]:
+        """The youngest and the oldest age that it can have."""
+        return (self.youngest, self.oldest) if self.age is None else (self.age, self.age)
 
     @property
     def settings(self) -> dict[str, Any]:
         place = {"tips": list(self.tips), "size": self.size, "age": self.age}
-        return {"name": self.name, **place, "branch": [self.youngest, self.oldest]}
+        branch = [self.youngest, self.oldest]
+        return {"name": self.name, "parent": self.parent, **place, "branch": branch}
 
 
 class UnmappedShift(NamedTuple):
@@ -83,23 +105,33 @@ class UnmappedShift(NamedTuple):
     lineage: str
     nodes: NDArray[np.intp]
     age: float
+    origin_age: float
+    parent: str = MAIN
+
+    @property
+    def ages(self) -> tuple[float, float]:
+        return self.age, self.age
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"name": self.name, "lineage": self.lineage, "age": self.age}
+        return {"name": self.name, "parent": self.parent, "lineage": self.lineage, "age": self.age}
+
+    def on(self, node: int) -> MappedShift:
+        """As a term of the likelihood's sum, with no labels and no size."""
+        return MappedShift(self.name, (), 0, node, 0.0, self.origin_age, self.age)
 
 
-def place(shift: Shift, tree: DatedTree, stem_age: float | None) -> MappedShift | UnmappedShift:
+def place(
+    shift: Shift, name: str, tree: DatedTree, stem_age: float | None
+) -> MappedShift | UnmappedShift:
     """Find the shift's branch or branches, and check its age."""
-    name = shift.name or "S"
     if shift.lineage is not None and shift.age is not None:
         origin = stem_age or tree.crown_age
         age = _age_on(tree, shift.age, "the tree", 0.0, origin)
         cut = min(age, float(np.nextafter(origin, 0)))
         tops = np.concatenate([[origin], tree.ages[tree.parents[1:]]])
-        return UnmappedShift(
-            name, shift.lineage, np.flatnonzero((tree.ages <= cut) & (cut < tops)), age
-        )
+        nodes = np.flatnonzero((tree.ages <= cut) & (cut < tops))
+        return UnmappedShift(name, shift.lineage, nodes, age, origin)
 
     node = common_ancestor(tree, shift.tips)
     branch = f"the branch above {listing(shift.tips)}"

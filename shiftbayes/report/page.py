@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from shiftbayes.conditions import CONDITIONS
 from shiftbayes.model.model import Model
 from shiftbayes.report import sentences
-from shiftbayes.report.figures import posterior_figure, predictive_figure, tree_figure
+from shiftbayes.report.figures import posterior_figure, predictive_figure, rates_figure
 from shiftbayes.report.tables import tables
+from shiftbayes.report.tree_figure import tree_figure
 
 if TYPE_CHECKING:
     from xarray import DataTree
@@ -35,8 +36,11 @@ def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | 
         predictive_image=_image(predictive_figure(result)) if "predictive" in result else None,
         equations=_equations(model),
         conditioned_on=CONDITIONS[model.condition],
+        rates_image=_image(rates_figure(model, result, posterior)) if model.varies else None,
         tree_image=_image(tree_figure(model, result)),
-        posterior_image=None if posterior is None else _image(posterior_figure(posterior, result)),
+        posterior_image=None
+        if posterior is None
+        else _image(posterior_figure(model, posterior, result)),
     )
 
 
@@ -45,6 +49,8 @@ def _equations(model: Model) -> str:
         return "eqs. 1-5, which they show to be wrong"
     if shift := model.unmapped_shift:
         return {"observed": "eq. 21", "unobserved": "eq. 22", "any": "eq. 23"}[shift.lineage]
+    if len(model.shifts) > 1:
+        return "eq. C10 for each regime"
     return "eq. 14" if model.shifts else "eq. B4, which is that of Nee et al. (1994)"
 
 

@@ -35,10 +35,24 @@ def question(result: Result) -> str:
     tree, settings = result["tree"], result["settings"]
     shifts = " ".join(map(_shift, settings["shifts"])) or "No shift."
     stem = "" if settings["stem_age"] is None else f", stem age {settings['stem_age']:.6g}"
+    laws = "".join(
+        f"{rate}_{regime} {_law(law)}. "
+        for regime, pair in settings["rates"].items()
+        for rate, law in pair.items()
+        if _law(law)
+    )
     return (
-        f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {shifts} "
+        f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {shifts} {laws}"
         f"Condition '{settings['condition']}', sampling {settings['sampling']:g}{stem}."
     )
+
+
+def _law(law: Result) -> str:
+    """Nothing for a constant rate."""
+    known = {"constant": "", "exponential": "is exponential in age", "curve": "follows a curve"}
+    ages = " and ".join(f"{age:.6g}" for age in law["breaks"])
+    parts = [known.get(law["law"], f"is {law['law']}"), ages and f"changes at age {ages}"]
+    return " and ".join(filter(None, parts))
 
 
 def _shift(shift: Result) -> str:
@@ -49,7 +63,8 @@ def _shift(shift: Result) -> str:
     if shift["age"] is not None:
         when = f"age {shift['age']:.6g}"
     size = f"{shift['size']:,} tip{'s' * (shift['size'] > 1)}"
-    return f"Shift {shift['name']} above {listing(shift['tips'])} ({size}) at {when}."
+    nested = "" if shift["parent"] == "M" else f", inside {shift['parent']},"
+    return f"Shift {shift['name']}{nested} above {listing(shift['tips'])} ({size}) at {when}."
 
 
 def findings(result: Result) -> list[str]:
@@ -63,28 +78,38 @@ def _net_rates(result: Result) -> list[str]:
     derived = result["derived"]
     if "net_M" not in derived:
         return []
-    main = number(derived["net_M"]["estimate"], result)
-    sentences = []
-    for shift in result["settings"]["shifts"]:
-        net, change = (derived.get(f"{row}_{shift['name']}") for row in ("net", "change_net"))
-        if net is None or change is None:
+    settings, sentences = result["settings"], []
+    varies = any(_law(law) for pair in settings["rates"].values() for law in pair.values())
+    subject = "Net diversification today" if varies else "Net diversification"
+
+    def net(regime: str) -> str:
+        return number(derived[f"net_{regime}"]["estimate"], result)
+
+    for shift in settings["shifts"]:
+        name, parent = shift["name"], shift["parent"]
+        if not {f"net_{name}", f"net_{parent}", f"change_net_{name}"} <= set(derived):
             continue
-        sentence = (
-            f"Net diversification is {number(net['estimate'], result)} after the shift and {main} "
-            "in the main clade."
-        )
+        which = "the shift" if len(settings["shifts"]) == 1 else f"shift {name}"
+        where = "the main clade" if parent == "M" else parent
+        sentence = f"{subject} is {net(name)} after {which} and {net(parent)} in {where}."
+        change = derived[f"change_net_{name}"]
         if "probability_positive" in change:
             chance = probability(change["probability_positive"])
             sentence += f" Given a shift, the probability that it was an increase is {chance}."
         sentences.append(sentence)
-    return sentences or [f"Net diversification in the main clade is {main}."]
+    return sentences or [f"{subject} in the main clade is {net('M')}."]
 
 
 def _evidence(result: Result) -> list[str]:
     if "log_bayes_factor" not in result:
         return []
     factor, ratio = result["log_bayes_factor"], result["likelihood_ratio"]
-    change = f"a shift in {_CHANGES[result['settings']['change']]}"
+    settings = result["settings"]
+    names = settings["only"] or [shift["name"] for shift in settings["shifts"]]
+    what = "a shift" if names else "a change through time"
+    if len(settings["shifts"]) > 1:
+        what = f"the shift{'s' * (len(names) > 1)} {', '.join(names)}"
+    change = f"{what} in {_CHANGES[settings['change']]}"
     grade = next((grade for least, grade in _GRADES if abs(factor) >= least), None)
     claim = f"There is {grade} evidence {'for' if factor > 0 else 'against'} {change}"
     if grade is None:

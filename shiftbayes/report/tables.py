@@ -73,7 +73,8 @@ def _estimates(result: Result, section: Result) -> Iterator[dict[str, str]]:
 def _lineages(result: Result) -> Iterator[dict[str, str]]:
     if "lineages" not in result:
         return
-    (shift,), lineages = result["settings"]["shifts"], result["lineages"]
+    (shift,) = (one for one in result["settings"]["shifts"] if "lineage" in one)
+    lineages = result["lineages"]
     rows = [(", ".join(one["tips"]), str(one["size"]), one["probability"]) for one in lineages]
     rows, rest = rows[:MOST_LINEAGES], rows[MOST_LINEAGES:]
     if rest:
@@ -85,7 +86,11 @@ def _lineages(result: Result) -> Iterator[dict[str, str]]:
 
 
 def _predictive(result: Result) -> Iterator[dict[str, str]]:
-    for key, name in {"tips": "tips in the tree", "clade_size": "tips in the clade"}.items():
+    counts = {"tips": "tips in the tree", "clade_size": "tips in the clade"}
+    counts |= {
+        f"clade_size_{s['name']}": f"tips in {s['name']}" for s in result["settings"]["shifts"]
+    }
+    for key, name in counts.items():
         if row := result.get("predictive", {}).get(key):
             yield {
                 "count": name,

@@ -1,36 +1,16 @@
-"""Trees from the paper's model, drawn until one meets the conditioning."""
+"""Trees from the paper's model, from settings that a user gives."""
 
-import random
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
 
 from shiftbayes.conditions import check_condition, check_sampling
 from shiftbayes.errors import InputError, finite_number, listing, whole_number
-from shiftbayes.model.shift import Shift
+from shiftbayes.model.laws import Laws, parameter_names, resolve_laws
+from shiftbayes.model.shift import MAIN, check_shift_name, default_names
 from shiftbayes.seeds import resolve_seed
-from shiftbayes.simulation.forward import History, Rates
-from shiftbayes.trees.dated_tree import DatedTree
-
-MAX_SPECIES = 1_000_000
-
-
-@dataclass(frozen=True)
-class Simulation:
-    """A simulated tree and its truth.
-
-    Attributes:
-        tree: The sampled survivors. Labels start with their regime, M or S.
-        shifts: The true shift, ready for `Model`. Empty if there was none, or if it left no tip,
-            which only `condition="crown"` allows.
-        condition: The conditioning that was applied.
-        seed: With `replicate`, what repeats this tree.
-    """
-
-    tree: DatedTree
-    shifts: tuple[Shift, ...]
-    condition: str
-    seed: int
-    replicate: int
+from shiftbayes.simulation.scenario import MAX_SPECIES, Event, Scenario, Simulation
 
 
 def simulate(
@@ -38,7 +18,10 @@ def simulate(
     *,
     crown_age: float | None = None,
     stem_age: float | None = None,
-    shift_age: float | None = None,
+    shift_age: float | Sequence[float] | Mapping[str, float] | None = None,
+    within: Mapping[str, str] | None = None,
+    rates: Any = "constant",
+    epochs: Sequence[float] = (),
     condition: str | None = None,
     sampling: float = 1.0,
     seed: int | None = None,
@@ -47,14 +30,18 @@ def simulate(
 ) -> Simulation:
     """Simulate the forward process of Laudanno et al. (2021).
 
-    At `shift_age`, one of the species then alive is picked at random and takes the shifted rates.
-    Runs are repeated until one meets the conditioning.
+    At each shift's age, one of the species of its parent regime is picked at random and takes the
+    shifted rates. Runs are repeated until one meets the conditioning.
 
     Args:
-        params: `lambda_M` and `mu_M`, and with a shift `lambda_S` and `mu_S`.
+        params: Every parameter of the rates, named as in `Model`.
         crown_age: Start from two lineages at this age.
         stem_age: Or start from one.
-        shift_age: The age of the shift; None for no shift.
+        shift_age: The age of shift S; a list for S1, S2, ...; or ages by name.
+        within: The parent of each nested shift, such as `{"S2": "S1"}`. Others leave the main
+            regime.
+        rates: As in `Model`.
+        epochs: As in `Model`.
         condition: "crown", "subclade" or "all", with the meaning and default that `Model` has.
         sampling: The chance that a living species is in the tree.
         seed: The same seed and `replicate` give the same tree.
@@ -65,53 +52,25 @@ def simulate(
         InputError: A setting is out of range, a run is too large, or the conditioning is too rare.
     """
     origin_age, founders = _check_origin(crown_age, stem_age)
-    if shift_age is not None and not 0 < finite_number(shift_age, "The shift age") <= origin_age:
-        raise InputError(
-            f"The shift age {shift_age:g} is outside the tree. Give one in (0, {origin_age:g}]."
-        )
-    main, *shifted = _check_rates(params, "M" if shift_age is None else "MS")
-    condition = check_condition(condition, shifted=bool(shifted))
+    starts = {MAIN: origin_age} | _check_ages(shift_age, origin_age)
+    condition = check_condition(condition, shifts=len(starts) - 1)
     if condition == "none":
         raise InputError(
             "With condition 'none' the process may die out and leave no tree. "
             "Simulate under 'crown', 'subclade' or 'all'."
         )
-    sampling, seed = check_sampling(sampling), resolve_seed(seed)
-    max_species = whole_number(max_species, "The limit on species", 2)
-    rng = random.Random(f"{seed}/{whole_number(replicate, 'The replicate', 0)}")
-
-    # A part of the process that is independent of the rest, and has to survive, is repeated on its
-    # own. That gives the same trees as repeating whole runs, and far sooner when survival is rare.
-    history = History(founders, max_species, rng)
-
-    def from_founders(young: float, kept: float) -> list[int]:
-        return [
-            branch
-            for founder in range(founders)
-            for branch in history.grow_survivors(founder, main, origin_age, young, kept)
-        ]
-
-    shifted_tips: list[int] = []
-    if shift_age is None:
-        tips = from_founders(0.0, sampling)
-    while shift_age is not None:
-        living = from_founders(shift_age, 1.0)
-        chosen = living.pop(int(rng.random() * len(living)))
-        tips = history.grow(living, main, shift_age, 0.0, sampling)
-        if condition == "crown":
-            shifted_tips = history.grow([chosen], shifted[0], shift_age, 0.0, sampling)
-        counted = {"crown": shifted_tips, "subclade": [chosen], "all": []}[condition]
-        if history.ancestors(tips + counted).issuperset(range(founders)):
-            if condition != "crown":
-                shifted_tips = history.grow_survivors(chosen, shifted[0], shift_age, 0.0, sampling)
-            break
-        history.rewind(founders)
-
-    prefixes = dict.fromkeys(tips, "M") | dict.fromkeys(shifted_tips, "S")
-    tree = history.reconstruct(prefixes, origin_age)
-    clade = [label for label in tree.labels if label.startswith("S")]
-    span = list(dict.fromkeys(clade[:1] + clade[-1:]))
-    return Simulation(tree, (Shift(span, shift_age),) if span else (), condition, seed, replicate)
+    laws = resolve_laws(rates, epochs, starts)
+    scenario = Scenario(
+        laws,
+        _check_params(params, laws, starts),
+        _events(starts, within or {}, optional=condition == "crown"),
+        origin_age=origin_age,
+        founders=founders,
+        condition=condition,
+        sampling=check_sampling(sampling),
+        max_species=whole_number(max_species, "The limit on species", 2),
+    )
+    return scenario.run(resolve_seed(seed), whole_number(replicate, "The replicate", 0))
 
 
 def _check_origin(crown_age: float | None, stem_age: float | None) -> tuple[float, int]:
@@ -123,15 +82,45 @@ def _check_origin(crown_age: float | None, stem_age: float | None) -> tuple[floa
     return age, 2 if stem_age is None else 1
 
 
-def _check_rates(params: Mapping[str, float], regimes: str) -> list[Rates]:
-    names = [f"{rate}_{regime}" for regime in regimes for rate in ("lambda", "mu")]
-    if set(params) != set(names):
-        kind = "with" if len(regimes) > 1 else "without"
+def _check_ages(given: Any, origin_age: float) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        ages = [] if given is None else [given] if np.ndim(given) == 0 else given
+        given = dict(zip(default_names(len(ages)), ages, strict=True))
+    for age in given.values():
+        if not 0 < finite_number(age, "The shift age") <= origin_age:
+            raise InputError(
+                f"The shift age {age:g} is outside the tree. Give one in (0, {origin_age:g}]."
+            )
+    return {check_shift_name(name): float(age) for name, age in given.items()}
+
+
+def _events(starts: dict[str, float], within: Mapping[str, str], *, optional: bool) -> list[Event]:
+    for name, parent in within.items():
+        if name == MAIN or name not in starts or parent not in starts:
+            raise InputError(
+                f"Cannot put {name!r} within {parent!r}. The regimes: {listing(starts)}."
+            )
+        if parent != MAIN and starts[name] >= starts[parent]:
+            raise InputError(
+                f"The shifts are in an impossible order: {name} is within {parent}, so it must be "
+                f"the younger, but their ages are {starts[name]:g} and {starts[parent]:g}."
+            )
+    return [Event(n, within.get(n, MAIN), age, optional) for n, age in starts.items() if n != MAIN]
+
+
+def _check_params(
+    params: Mapping[str, float], laws: Laws, starts: dict[str, float]
+) -> dict[str, float]:
+    if set(params) != set(names := parameter_names(laws)):
+        kind = "with" if len(laws) > 1 else "without"
         raise InputError(
-            f"A simulation {kind} a shift age takes the rates {listing(names)}, "
-            f"but was given {listing(params) or 'none'}."
+            f"This simulation, {kind} a shift age, takes the parameters {listing(names, 20)}, "
+            f"but was given {listing(params, 20) or 'none'}."
         )
-    values = [finite_number(params[name], name) for name in names]
-    if negative := [name for name, value in zip(names, values, strict=True) if value < 0]:
-        raise InputError(f"Rates must not be negative: {listing(negative)}.")
-    return [Rates(*values[first : first + 2]) for first in range(0, len(values), 2)]
+    values = {name: finite_number(params[name], name) for name in names}
+    for rate in (rate for pair in laws.values() for rate in pair):
+        if not rate.law.function:  # which is checked at these values alone, as it is tabled
+            rate.check(starts[rate.regime])
+        if negative := [piece.level for piece in rate.pieces if values[piece.level] < 0]:
+            raise InputError(f"Rates must not be negative: {listing(negative)}.")
+    return values

@@ -2,11 +2,14 @@
 
 import math
 import random
-from typing import NamedTuple
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shiftbayes.errors import SimulationLimitError
+from shiftbayes.model.laws import numbered
 from shiftbayes.trees.dated_tree import DatedTree
 
 MAX_WASTED_BRANCHES = 10_000_000
@@ -15,6 +18,50 @@ MAX_WASTED_BRANCHES = 10_000_000
 class Rates(NamedTuple):
     speciation: float
     extinction: float
+
+    def next_event(self, age: float, species: int, uniform: Callable[[], float]) -> float:
+        total = self.speciation + self.extinction
+        return age + math.log(1 - uniform()) / (total * species) if total else -math.inf
+
+    def splits(self, age: float, uniform: Callable[[], float]) -> bool:
+        return uniform() * (self.speciation + self.extinction) < self.speciation
+
+
+class TabledRates:
+    """Rates that are exponential in age between `edges`, from their `young` and `old` values there.
+
+    Events are proposed at each cell's highest rate, and thinned to the true one.
+    """
+
+    def __init__(self, edges: Any, young: Any, old: Any) -> None:
+        ceilings = np.maximum(young, old).sum(axis=0)
+        self._hazards = np.append(0, np.cumsum(ceilings * np.diff(edges))).tolist()
+        self._edges, self._ceilings = edges.tolist(), ceilings.tolist()
+        self._young, self._old = young.tolist(), old.tolist()
+
+    def next_event(self, age: float, species: int, uniform: Callable[[], float]) -> float:
+        cell = self._cell(age)
+        hazard = self._hazards[cell] + (age - self._edges[cell]) * self._ceilings[cell]
+        while (hazard := hazard + math.log(1 - uniform()) / species) > 0:
+            cell = min(bisect_left(self._hazards, hazard), len(self._ceilings)) - 1
+            age = self._edges[cell] + (hazard - self._hazards[cell]) / self._ceilings[cell]
+            if uniform() * self._ceilings[cell] < sum(self._at(age, cell)):
+                return age
+        return -math.inf
+
+    def splits(self, age: float, uniform: Callable[[], float]) -> bool:
+        return Rates(*self._at(age, self._cell(age))).splits(age, uniform)
+
+    def _cell(self, age: float) -> int:
+        return bisect_left(self._edges, age, 1, len(self._ceilings)) - 1
+
+    def _at(self, age: float, cell: int) -> list[float]:
+        part = (age - self._edges[cell]) / (self._edges[cell + 1] - self._edges[cell])
+        part = min(max(part, 0.0), 1.0)
+        return [self._young[n][cell] ** (1 - part) * self._old[n][cell] ** part for n in (0, 1)]
+
+
+Schedule = Rates | TabledRates
 
 
 class History:
@@ -29,18 +76,18 @@ class History:
         self._max_species, self._rng, self._wasted = max_species, rng, 0
 
     def grow(
-        self, start: list[int], rates: Rates, old: float, young: float, sampling: float = 1.0
+        self, start: list[int], rates: Schedule, old: float, young: float, sampling: float = 1.0
     ) -> list[int]:
         """Let branches split and die from age `old` to `young`: a sample of those then alive."""
-        total = rates.speciation + rates.extinction
         living, age, parents, uniform = list(start), old, self.parents, self._rng.random
-        while living and total:
-            age += math.log(1 - uniform()) / (total * len(living))
+        next_event, splits = rates.next_event, rates.splits
+        while living:
+            age = next_event(age, len(living), uniform)
             if age <= young:
                 break
             place = int(uniform() * len(living))
             branch = living[place]
-            if uniform() * total >= rates.speciation:
+            if not splits(age, uniform):
                 living[place] = living[-1]
                 living.pop()
                 continue
@@ -57,7 +104,7 @@ class History:
         return [branch for branch in living if uniform() < sampling]
 
     def grow_survivors(
-        self, branch: int, rates: Rates, old: float, young: float, sampling: float = 1.0
+        self, branch: int, rates: Schedule, old: float, young: float, sampling: float = 1.0
     ) -> list[int]:
         """As `grow` for one branch, but over again until it leaves a descendant."""
         size = len(self.parents)
@@ -84,14 +131,16 @@ class History:
                 branch = self.parents[branch]
         return found
 
-    def reconstruct(self, prefixes: dict[int, str], origin_age: float) -> DatedTree:
-        """The tree of the branches in `prefixes`, each labelled by its prefix and a number."""
+    def reconstruct(
+        self, regimes: dict[int, str], origin_age: float
+    ) -> tuple[DatedTree, list[str]]:
+        """The tree of the branches in `regimes`, and its tips' regimes, which begin their labels."""
         children: dict[int, list[int]] = {}
-        for branch in sorted(self.ancestors(list(prefixes))):
+        for branch in sorted(self.ancestors(list(regimes))):
             children.setdefault(self.parents[branch], []).append(branch)
         parents: list[int] = []
         ages: list[float] = []
-        labels: list[str] = []
+        tips: list[str] = []
         pending = [(-1, -1)]
         while pending:
             branch, parent = pending.pop()
@@ -101,7 +150,8 @@ class History:
                 pending.extend((child, len(parents)) for child in children[branch])
                 ages.append(self.split_ages.get(branch, origin_age))
             else:
-                labels.append(f"{prefixes[branch]}{len(labels) + 1}")
+                tips.append(regimes[branch])
                 ages.append(0.0)
             parents.append(parent)
-        return DatedTree(np.array(parents), np.array(ages), tuple(labels))
+        labels = tuple(numbered(regime, number) for number, regime in enumerate(tips, 1))
+        return DatedTree(np.array(parents), np.array(ages), labels), tips

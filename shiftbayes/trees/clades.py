@@ -8,8 +8,7 @@ from shiftbayes.trees.dated_tree import DatedTree
 
 def common_ancestor(tree: DatedTree, names: Iterable[str]) -> int:
     """The youngest node that all the named tips descend from; for one name, the tip itself."""
-    positions = {label: position for position, label in enumerate(tree.labels)}
-    nodes = [int(tree.tip_nodes[_find_tip(positions, name)]) for name in names]
+    nodes = [int(tree.tip_nodes[_find_tip(tree.label_positions, name)]) for name in names]
     first, ancestor = min(nodes), max(nodes)
     while ancestor > first:
         ancestor = int(tree.parents[ancestor])

@@ -54,6 +54,18 @@ class DatedTree:
     def tip_nodes(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.child_counts == 0)
 
+    @cached_property
+    def label_positions(self) -> dict[str, int]:
+        return {label: position for position, label in enumerate(self.labels)}
+
+    @cached_property
+    def clade_sizes(self) -> NDArray[np.intp]:
+        """The number of tips below each node."""
+        sizes = (self.child_counts == 0).astype(int).tolist()
+        for node, parent in reversed(list(enumerate(self.parents.tolist()))[1:]):
+            sizes[parent] += sizes[node]
+        return np.array(sizes)
+
     def clade_nodes(self, node: int) -> slice:
         """`node` and all its descendants."""
         outside = np.flatnonzero(self.parents[node + 1 :] < node)

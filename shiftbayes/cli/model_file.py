@@ -1,0 +1,90 @@
+"""A model in TOML."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import shiftbayes as sb
+from shiftbayes.errors import InputError, finite_number, listing, nearest_names
+from shiftbayes.files import read_text
+
+_NUMBER = (int, float)
+_SETTINGS: dict[str, Any] = {
+    "shifts": (dict, list),
+    "rates": (dict, str),
+    "epochs": (list, *_NUMBER),
+    "condition": str,
+    "sampling": _NUMBER,
+    "stem_age": _NUMBER,
+    "likelihood": str,
+    "fixed": dict,
+    "tied": dict,
+    "priors": dict,
+}
+_SHIFT: dict[str, Any] = {"tips": (list, str), "age": _NUMBER, "lineage": str, "name": str}
+_LAW: dict[str, Any] = {
+    "curve": str,
+    "column": str,
+    "smooth": _NUMBER,
+    "piecewise": (list, *_NUMBER),
+}
+_WORDS = {dict: "a table", list: "a list in brackets", str: "text in quotes", int: "a number"}
+
+
+def read_model_file(path: Path) -> dict[str, Any]:
+    """`Model`'s arguments, and `priors` as text."""
+    try:
+        content = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text goes in straight quotes, "
+            "a number has a decimal point, and a Windows path needs single quotes."
+        ) from None
+    try:
+        settings = _checked(content, _SETTINGS, "the top level")
+        for key in ("tied", "priors"):
+            _checked(settings.get(key, {}), dict.fromkeys(settings.get(key, {}), str), f"[{key}]")
+        for name, value in settings.get("fixed", {}).items():
+            finite_number(value, f"{name} in [fixed]")
+        if isinstance(rates := settings.get("rates"), dict):
+            settings["rates"] = {key: _law(law, key, path.parent) for key, law in rates.items()}
+        return settings | {"shifts": list(_shifts(settings.get("shifts", {})))}
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from None
+
+
+def _shifts(tables: Any) -> Iterable["sb.Shift"]:
+    """From [shifts.NAME] or [[shifts]]."""
+    for name, table in tables.items() if isinstance(tables, dict) else ((None, t) for t in tables):
+        if not isinstance(table, dict):
+            raise InputError("Each shift needs a table of its own, such as [shifts.dolphins].")
+        keywords = _checked(table, _SHIFT, f"the shift {name or ''}".strip())
+        keywords.setdefault("name", name)
+        yield sb.Shift(**keywords)
+
+
+def _law(given: Any, key: str, folder: Path) -> Any:
+    if not isinstance(given, dict):
+        return given
+    law = _checked(given, _LAW, f"the law of {key}")
+    if list(law) == ["piecewise"]:
+        return sb.Piecewise(law["piecewise"])
+    if "curve" not in law or "piecewise" in law:
+        raise InputError(f"The law of {key} needs either `curve` or `piecewise`.")
+    return sb.read_curve(folder / law.pop("curve"), **law)
+
+
+def _checked(table: Mapping[str, Any], kinds: Mapping[str, Any], where: str) -> dict[str, Any]:
+    for key, value in table.items():
+        if key not in kinds:
+            hint = f"It takes {listing(kinds, len(kinds))}."
+            if key in _SETTINGS:
+                hint = "Move it above the first [table]."
+            elif nearest := nearest_names(key, kinds):
+                hint = f"Did you mean {nearest[0]!r}?"
+            raise InputError(f"Unknown key {key!r} in {where}. {hint}")
+        if not isinstance(value, kinds[key]):
+            wanted = kinds[key][0] if isinstance(kinds[key], tuple) else kinds[key]
+            raise InputError(f"{key} in {where} must be {_WORDS[wanted]}, not {value!r}.")
+    return dict(table)

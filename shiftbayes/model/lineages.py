@@ -1,0 +1,87 @@
+"""A tree's lineages, and what they say of each parameter's size."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from shiftbayes.model.laws import Floats, Laws, RegimeRate
+from shiftbayes.model.parameters import Parameter
+from shiftbayes.model.placement import Placed, owners
+from shiftbayes.model.shift import MAIN, MappedShift
+from shiftbayes.trees.dated_tree import DatedTree
+
+_KINDS = {"lambda": "speciation", "mu": "extinction"}
+
+
+class Lineages:
+    """Each begins at a birth: at the origin, or at a split."""
+
+    def __init__(self, tree: DatedTree, stem_age: float | None, sampling: float) -> None:
+        self.tree, self.founders = tree, 2 if stem_age is None else 1
+        self.births = np.concatenate([[stem_age or tree.crown_age], tree.split_ages()])
+        # Sampling a fraction f of a pure-birth tree multiplies length per tip by -log(f) / (1 - f).
+        self._thinning = -math.log(sampling) / (1 - sampling) if sampling < 1 else 1.0
+        splits = len(self.births) - self.founders
+        self.typical_rate = max(splits, 1) * self._thinning / float(self.births.sum())
+
+    def splits_by_regime(self, shifts: Sequence[Placed]) -> list[Floats]:
+        """Their ages, oldest first. The main regime's include the crown."""
+        regimes = owners(shifts, self.tree)
+        return [self.tree.split_ages(np.flatnonzero(regimes == n)) for n in range(len(shifts) + 1)]
+
+    def parameters(self, shifts: Sequence[Placed], laws: Laws) -> list[Parameter]:
+        """Those of each regime's laws, and then the unknown ages."""
+        splits = dict(zip(laws, self.splits_by_regime(shifts), strict=True))
+        starts = {MAIN: self.births[0]} | {shift.name: sum(shift.ages) / 2 for shift in shifts}
+        parameters: list[Parameter] = []
+        for regime, own in splits.items():
+            # Half of a shift's stem counts for its parent, which so always has some length.
+            lost = sum(
+                starts[s.name] for s in shifts if isinstance(s, MappedShift) and s.parent == regime
+            )
+            length = float(starts[regime] + own.sum() - lost / 2)
+            own = own[self.founders - 1 :] if regime == MAIN else own
+            typical = len(own) * self._thinning / length if len(own) else self.typical_rate
+            oldest = next((s.ages[1] for s in shifts if s.name == regime), self.births[0])
+            found = [one for rate in laws[regime] for one in _of_rate(rate, own, typical, oldest)]
+            parameters += sorted(found, key=lambda parameter: parameter.kind == "slope")
+        unknown = [
+            shift for shift in shifts if isinstance(shift, MappedShift) and shift.age is None
+        ]
+        return parameters + [_age(shift, shifts, splits[shift.parent], laws) for shift in unknown]
+
+
+def _of_rate(
+    rate: RegimeRate, splits: Floats, typical: float, oldest: float
+) -> Iterator[Parameter]:
+    if function := rate.law.function:
+        for name, (lower, upper) in zip(rate.names, function.ranges.values(), strict=True):
+            yield Parameter(name, "coefficient", (upper - lower) / 4, len(splits), lower, upper)
+    for piece in rate.pieces:
+        count = int(np.sum((splits <= piece.old) & ((splits > piece.young) | (piece.young == 0))))
+        yield Parameter(piece.level, _KINDS[rate.rate], typical, count)
+        if piece.slope:
+            corners = rate.law.corners
+            span = np.ptp(rate.law.drive(np.append(corners[corners < oldest], [0, oldest])))
+            scale = 1 / span if span else 1.0
+            yield Parameter(piece.slope, "slope", scale, count, -math.inf, level=piece.level)
+
+
+def _age(shift: MappedShift, shifts: Sequence[Placed], splits: Floats, laws: Laws) -> Parameter:
+    # The likelihood also has a corner where the shift passes a break or a shift of known age.
+    breaks = [
+        age for r in (shift.parent, shift.name) for rate in laws[r] for age in rate.law.breaks
+    ]
+    known = [
+        other.age for other in shifts if other.parent == shift.parent and other.age is not None
+    ]
+    passed = np.unique(np.concatenate([splits, breaks, known]))
+    return Parameter(
+        f"age_{shift.name}",
+        "age",
+        typical=(shift.youngest + shift.oldest) / 2,
+        lower=shift.youngest,
+        upper=shift.oldest,
+        jumps=tuple(passed[(passed > shift.youngest) & (passed < shift.oldest)].tolist()),
+    )
