@@ -58,13 +58,12 @@ def unmapped_log_likelihood(
     def log_clades(regime: Regime) -> Array:
         """sum_i log(lambda(a_i) g(a_i)) for each candidate."""
         # Weights have both signs, so they must never meet log 0.
-        at_present, trend = (
-            jnp.log(jnp.maximum(regime.rates.speciation_at(ages), 1e-150))
-            for ages in (0.0, candidates.ages)
-        )
+        rates = [regime.rates.speciation_at(ages) for ages in (0.0, candidates.ages)]
+        at_present, trend = (jnp.log(jnp.maximum(rate, 1e-150)) for rate in rates)
         level = at_present + jnp.log(regime.sampling)
         change = trend - level + log_one_descendant(regime, candidates.ages)
-        return candidates.splits * level + candidates.sums(change)
+        impossible = (candidates.splits > 0) & (rates[0] == 0) & jnp.all(rates[1] == 0)
+        return jnp.where(impossible, -jnp.inf, candidates.splits * level + candidates.sums(change))
 
     factor = log_shift_factor(
         main, shifted, origin, age, births, condition=condition, likelihood=likelihood

@@ -134,7 +134,7 @@ class History:
     def reconstruct(
         self, regimes: dict[int, str], origin_age: float
     ) -> tuple[DatedTree, list[str]]:
-        """The tree of the branches in `regimes`, and its tips' regimes, which begin their labels."""
+        """The tree of the branches in `regimes`, and each tip's regime, which begins its label."""
         children: dict[int, list[int]] = {}
         for branch in sorted(self.ancestors(list(regimes))):
             children.setdefault(self.parents[branch], []).append(branch)
