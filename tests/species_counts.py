@@ -40,7 +40,7 @@ def crown_chance(rates, crown_age, shifts, sampling, condition, lost=None, size=
     chances = np.zeros((2, 2, size, size))  # by whether each side has been given a shift
     chances[0, 0, 1, 1], now = 1, crown_age
     for age in [*sorted(shifts, reverse=True), 0]:
-        step, now = expm(_generator(rates, size, 0) * (now - age)), age
+        step, now = transition(rates, now - age, size).T, age
         chances = step @ chances @ step.T
         if age:
             counts = condition != "all" and age != lost

@@ -63,17 +63,17 @@ def test_nested_shifts_against_species_counts(main, sampling, condition):
     assert model.log_likelihood(rates_for(model, main)) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize(("count", "main"), [(36, (0.25, 0.1)), (70, (0.3, 0.05))])
+@pytest.mark.parametrize(("count", "main"), [(36, (0.25, 0.1)), (70, (0.3, 0.05)), (100, (0.1, 0.0))])
 def test_the_conditioning_of_many_shifts(count, main):
     """With rates so slow that the shifts rarely all find a species, which is the hardest case."""
-    tree = sb.simulate({"lambda_M": 0.45, "mu_M": 0}, crown_age=10, seed=3).tree
+    tree = sb.simulate({"lambda_M": 0.45, "mu_M": 0}, crown_age=12, seed=3).tree
     rng = np.random.default_rng(1)
     tips = rng.choice(tree.tips, count, replace=False)
     ages = tree.ages[tree.parents[tree.tip_nodes[tips]]] * rng.random(count)
     shifts = [sb.Shift(tree.labels[tip], age) for tip, age in zip(tips, ages, strict=True)]
     free, conditioned = (sb.Model(tree, shifts, condition=c, sampling=0.3) for c in ("none", None))
     rates = rates_for(free, main)
-    expected = np.log(species_counts.crown_chance(main, 10, ages, 0.3, "subclade", size=600))
+    expected = np.log(species_counts.crown_chance(main, 12, ages, 0.3, "subclade", size=600))
     expected += np.log(twins.sampled(0.5, 0.2, ages, 0.3)[0]).sum()
     found = free.log_likelihood(rates) - conditioned.log_likelihood(rates)
     assert found == pytest.approx(expected, abs=1e-8)

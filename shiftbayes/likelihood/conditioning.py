@@ -68,6 +68,12 @@ def log_relative_condition(
     return log_common + larger + jnp.log(jnp.exp(log_seen - larger) * first + lost)
 
 
+def log_first_chance(main: Regime, origin: Origin, age: Array) -> Array:
+    """log P1, for a main regime that only one shift leaves."""
+    relative = log_relative_condition(main, main, origin, age, condition="subclade")
+    return relative + origin.lineages * log_survival(main, origin.age) - log_survival(main, age)
+
+
 def _chi(x: Array, minus_log_rest: Array) -> Array:
     """The series chi(x) for x in [0, 1], given -log(1 - x), which x itself loses near 1."""
     small = x < 0.1

@@ -11,7 +11,7 @@ So the chance of success is a smooth function of B for each number of blocks. It
 youngest shift to the oldest, on a grid in (B / largest B)^(1/4). docs/model.md has the derivation.
 """
 
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -27,9 +27,12 @@ from shiftbayes.likelihood.collocation import Grid, interpolate
 from shiftbayes.likelihood.lineage import Regime, log_spread, log_survival
 from shiftbayes.likelihood.rates import Growth
 
-GRID = Grid(np.append((roots_jacobi(31, 1, 3)[0] + 1) / 2, 1.0))
-MOST_SHIFTS = 150  # past this, the powers in `_thinned` overflow
-_FRACTIONS = GRID.nodes**4
+MOST_SHIFTS = 100  # past this, rounding shows when speciation is slow
+
+
+@cache
+def _grid(nodes: int) -> Grid:
+    return Grid(np.append((roots_jacobi(nodes - 1, 1, 3)[0] + 1) / 2, 1.0))
 
 
 class Stage(NamedTuple):
@@ -40,20 +43,30 @@ class Stage(NamedTuple):
     targets: Array  # each node's place on the next grid
 
 
-def stage(main: Regime, origin_age: Array, age: Array, next_age: Array, last: Array) -> Stage:
-    """`next_age` is `age` again for the `last` shift."""
+def stages_at(main: Regime, origin_age: Array, ages: Array, last: Array) -> Stage:
+    """For shifts at `ages`, oldest first. Any that follow the `last` are padding."""
+    # The more shifts must find a species, the more steeply their chance rises with B.
+    grid = _grid(8 * max(4, -(-len(ages) // 10)))
+    next_ages = jnp.where(last, ages, jnp.roll(ages, -1))
+    return jax.vmap(partial(_stage, grid, main, origin_age))(ages, next_ages, last)
+
+
+def _stage(
+    grid: Grid, main: Regime, origin_age: Array, age: Array, next_age: Array, last: Array
+) -> Stage:
+    shares = grid.nodes**4
     before, after = main.rates.growth(age, origin_age), main.rates.growth(next_age, origin_age)
     log_growth = after.log_growth - before.log_growth
     inherited = _ratio(before, after, log_growth)
-    fractions = 1 - inherited * (1 - _FRACTIONS)
-    log_size, log_sampled = log_spread(before, _FRACTIONS), log_survival(main, age)
+    fractions = 1 - inherited * (1 - shares)
+    log_size, log_sampled = log_spread(before, shares), log_survival(main, age)
     to_next = log_growth - log_spread(after, fractions)
-    to_present = log_sampled - log_spread(before, jnp.exp(log_sampled) * _FRACTIONS)
-    births = before.births * _FRACTIONS
+    to_present = log_sampled - log_spread(before, jnp.exp(log_sampled) * shares)
+    births = before.births * shares
     return Stage(
         births / (before.scale + births),
         log_size + jnp.where(last, to_present, to_next),
-        jnp.where(last, GRID.nodes, jnp.sqrt(jnp.sqrt(fractions))),
+        jnp.where(last, grid.nodes, jnp.sqrt(jnp.sqrt(fractions))),
     )
 
 
@@ -68,16 +81,14 @@ def log_both_keep_tips(stages: Stage) -> Array:
 
     They stay two blocks, since a shift that leaves both alive has the weight u (1 + 1 / (N + 1)).
     """
-    average = _averages(3)[2]
-
-    def step(later: Array, one: Stage) -> tuple[Array, Array]:
-        top = lax.stop_gradient(one.log_survival.max())
-        chance = interpolate(GRID, later, one.targets) * jnp.exp(2 * (one.log_survival - top))
-        chance = one.doubling * chance + (one.doubling * (1 - one.doubling) * chance) @ average / 2
-        return _rescaled(chance, 2 * top)
-
-    chance, log_scales = lax.scan(step, jnp.ones(len(GRID.nodes)), stages, reverse=True)
+    chance, log_scales = lax.scan(_keeping_step, jnp.ones_like(stages[0][0]), stages, reverse=True)
     return jnp.log(chance[-1]) + log_scales.sum()
+
+
+def _keeping_step(later: Array, one: Stage) -> tuple[Array, Array]:
+    top, nodes, u = lax.stop_gradient(one.log_survival.max()), len(later), one.doubling
+    chance = interpolate(_grid(nodes), later, one.targets) * jnp.exp(2 * (one.log_survival - top))
+    return _rescaled(u * chance + (u * (1 - u) * chance) @ _averages(3, nodes)[2] / 2, 2 * top)
 
 
 def log_both_leave_descendants(stages: Stage, lost: Array | None = None) -> Array:
@@ -88,10 +99,10 @@ def log_both_leave_descendants(stages: Stage, lost: Array | None = None) -> Arra
     that is `lost` leaves no tip, and so is no success; there can be one, beside others.
     """
     shifts = len(stages.targets)
-    chances = start_of_descendants(stages.log_survival[-1], shifts, lost is not None)
+    chances = _start_of_descendants(stages.log_survival[-1], shifts, lost is not None)
 
     def step(later: Array, one: tuple[Stage, Array, Array | None]) -> tuple[Array, Array]:
-        return descendants_step(later, *one)
+        return _descendants_step(later, *one)
 
     # Earlier shifts have fewer blocks, so many shifts are taken in runs of falling size.
     ends = [
@@ -102,30 +113,49 @@ def log_both_leave_descendants(stages: Stage, lost: Array | None = None) -> Arra
         run = jax.tree.map(itemgetter(slice(start, end)), steps)
         chances, log_scales = lax.scan(step, chances, run, reverse=True)
         chances, log_scale = chances[: start - end], log_scale + log_scales.sum()
-    return end_of_descendants(chances) + log_scale
+    return _end_of_descendants(chances) + log_scale
 
 
-def start_of_descendants(log_tips: Array, shifts: int, any_lost: bool = False) -> Array:
+def log_both_succeed(stages: Stage, shifts: Array, condition: str) -> Array:
+    """Either of those, without a gradient, for a number of `shifts` that is not known in advance."""
+    keeping, log_tips = condition == "all", stages.log_survival[shifts - 1]
+
+    def step(done: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        one = jax.tree.map(itemgetter(shifts - 1 - done), stages)
+        chances, log_scale = (
+            _keeping_step(state[0], one) if keeping else _descendants_step(state[0], one, done == 0)
+        )
+        return chances, state[1] + log_scale
+
+    start = jnp.ones_like(log_tips) if keeping else _start_of_descendants(log_tips, len(stages[0]))
+    chances, log_scale = lax.fori_loop(0, shifts, step, (start, jnp.zeros(())))
+    return log_scale + (jnp.log(chances[-1]) if keeping else _end_of_descendants(chances))
+
+
+def _start_of_descendants(log_tips: Array, shifts: int, any_lost: bool = False) -> Array:
     """The chances after the last shift, by number of blocks m, part r, and node.
 
-    Part 0 is T. Part r is S for a named lineage of r blocks, times the ways of picking them from
-    the m, because all parts then lose blocks alike.
+    Part r is the chance that r named blocks all succeed, so that part 0 is T and part 1 is S. It is
+    multiplied by the ways of picking them from the m, because all parts then lose blocks alike.
     """
     one = jnp.exp(log_tips)
-    parts = jnp.stack([jnp.ones_like(one), one, one * (2 - one)][: 2 + any_lost])
+    parts = jnp.stack([jnp.ones_like(one), one, one**2][: 2 + any_lost])
     return comb(np.arange(shifts + 3)[:, None, None], np.arange(len(parts))[:, None]) * parts
 
 
-def end_of_descendants(chances: Array) -> Array:
-    return jnp.log(chances[2, 1, -1] - chances[2, 0, -1])
+def _end_of_descendants(chances: Array) -> Array:
+    chance = chances[2, 1, -1] - chances[2, 0, -1]
+    # If only one shift counts, 2 S - T can be smaller than its rounding error.
+    return jnp.log(jnp.maximum(chance, 1e-300) if chances.shape[1] > 2 else chance)
 
 
-def descendants_step(
+def _descendants_step(
     later: Array, one: Stage, last: Array, lost: Array | None = None
 ) -> tuple[Array, Array]:
     """From before the next shift to before this one, and the log of a factor taken out."""
+    nodes = len(one.targets)
     chances = _thinned(
-        interpolate(GRID, later, one.targets), jnp.where(last, 0.0, one.log_survival)
+        interpolate(_grid(nodes), later, one.targets), jnp.where(last, 0.0, one.log_survival)
     )
     blocks, named = np.arange(len(later))[:, None, None], np.arange(later.shape[1])[:, None]
     ways = comb(blocks, named)
@@ -135,9 +165,11 @@ def descendants_step(
     doubled = (1 - u) ** 2 * padded[:-2] + same + more
     taken = doubled[:, :1]
     if lost is not None:
-        taken = jnp.where(lost, same[:, 1:2] + more[:, 2:], taken)
+        # A named block that loses a species succeeds if either of its successors does.
+        either = same[:, 1:2] + 2 * more[:, 1:2] - more[:, 2:]
+        taken = jnp.where(lost, either, doubled[:, [0, 0, 1]])
     mixed = ways * (doubled + named / np.maximum(blocks, 1) * (taken - doubled))
-    return _rescaled(mixed @ _averages(len(later)), 0.0)
+    return _rescaled(mixed @ _averages(len(later), nodes), 0.0)
 
 
 def _rescaled(chances: Array, log_scale: Any) -> tuple[Array, Array]:
@@ -183,8 +215,8 @@ def _binomial_mean(chances: Array, log_survival: Array) -> Array:
 
 
 @cache
-def _averages(size: int) -> NDArray[np.float64]:
+def _averages(size: int, nodes: int) -> NDArray[np.float64]:
     """Matrix m, from the right, averages over B times the largest of m uniform numbers."""
     powers = 4.0 * np.arange(1, size)[:, None, None]
-    equations = powers * np.eye(len(GRID.nodes)) + GRID.nodes * GRID.derivative.T
+    equations = powers * np.eye(nodes) + _grid(nodes).nodes * _grid(nodes).derivative.T
     return np.concatenate([np.zeros_like(equations[:1]), powers * np.linalg.inv(equations)])

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from shiftbayes.likelihood import crown_survival
+from shiftbayes.likelihood.conditioning import log_first_chance
 from shiftbayes.likelihood.lineage import (
     Regime,
     extinction_chance,
@@ -110,7 +111,8 @@ def several_shifts_log_density(
     choices, scales = jax.vmap(choice_terms, (0, 0, 0, 0, 0, None))(
         pick(regimes, sequence.parents), sequence.ages, previous, births, departed, margin
     )
-    return total + log_choice_probabilities(linked(choices, scales, sequence.first), hidden)
+    choices = jax.vmap(linked)(choices, jnp.roll(scales, 1, axis=0), sequence.first)
+    return total + log_choice_probabilities(choices, hidden)
 
 
 def log_condition_probability(
@@ -156,11 +158,11 @@ def log_condition_probability(
     total += jnp.where(by_stem & ~more, log_reached, 0.0).sum()
     if not crown_shifts:
         return total
+    if crown_shifts == 1 and condition != "all":
+        return total + log_first_chance(pick(regimes, 0), origin, sequence.ages[0])
 
     ages, last = sequence.ages[:crown_shifts], sequence.last[:crown_shifts]
-    stages = jax.vmap(crown_survival.stage, (None, None, 0, 0, 0))(
-        pick(regimes, 0), origin.age, ages, jnp.append(ages[1:], ages[-1]), last
-    )
+    stages = crown_survival.stages_at(pick(regimes, 0), origin.age, ages, last)
     total += 2 * log_reached[0]
     if condition == "all":
         return total + crown_survival.log_both_keep_tips(stages)

@@ -47,13 +47,13 @@ def choice_terms(
     top = lax.stop_gradient(1 - survival + margin)
     pole = lax.stop_gradient(jnp.maximum(beta.max(), 1 / top))
     length = jnp.log1p(pole * top)
-    omega = (jnp.exp(length * GRID.nodes) - 1) / pole
+    omega = _nodes(pole, length)
 
     span = regime.rates.growth(age, previous_age)
     span_beta = births_per_survivor(span, survival)
     gain = jnp.exp(span.log_growth - 2 * log_spread(span, survival))
     shrink = 1 / (1 + span_beta * omega)
-    born = -2 * (births.weights * beta) @ (1 / (1 + jnp.outer(beta, omega)))
+    born = _birth_slope(births, beta, omega)
     choice = Choice(
         lineages=births.weights.sum() - departed,
         x=1 - survival - omega,
@@ -65,14 +65,29 @@ def choice_terms(
     return choice, jnp.stack([pole, length])
 
 
-def linked(choices: Choice, scales: Array, first: Array) -> Choice:
-    """Steps in order, each pointing at the grid of the one before unless it is a `first`."""
-    pole, length = jnp.roll(scales, 1, axis=0).T[:, :, None]
-    omega = jnp.where(first[:, None], 0.0, choices.sources)
+def younger_birth_slope(regime: Regime, age: Array, scales: Array, births: WeightedAges) -> Array:
+    """What further `births`, none older than a step's own, add to its first `known_slope`."""
+    survival = jnp.exp(log_survival(regime, age))
+    beta = births_per_survivor(regime.rates.growth(age, births.ages), survival)
+    return _birth_slope(births, beta, _nodes(*scales))
+
+
+def _nodes(pole: Array, length: Array) -> Array:
+    return (jnp.exp(length * GRID.nodes) - 1) / pole
+
+
+def _birth_slope(births: WeightedAges, beta: Array, omega: Array) -> Array:
+    return -2 * (births.weights * beta) @ (1 / (1 + jnp.outer(beta, omega)))
+
+
+def linked(choice: Choice, previous_scales: Array, first: Array) -> Choice:
+    """A step that points at the grid of the one before, unless it is the `first`."""
+    pole, length = previous_scales
+    omega = jnp.where(first, 0.0, choice.sources)
     stretch = length * (omega + 1 / pole)
-    return choices._replace(
+    return choice._replace(
         sources=jnp.log1p(pole * omega) / length,
-        carried=jnp.where(first[:, None], 0.0, choices.carried / stretch),
+        carried=jnp.where(first, 0.0, choice.carried / stretch),
     )
 
 

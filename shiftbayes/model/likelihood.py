@@ -12,7 +12,7 @@ from shiftbayes.likelihood.lineage import Regime
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import require_float64
 from shiftbayes.model.age_rules import Floats
-from shiftbayes.model.questions import Answer, Process, Question
+from shiftbayes.model.questions import Answer, AtMostOneShift, Process, Question
 from shiftbayes.model.rate_tables import ConstantTable, VaryingTable
 
 
@@ -44,7 +44,7 @@ class Likelihood:
         require_float64()
         parts = jnp.asarray(free, float), jnp.asarray(self.constants)
         # As scalars, constants stay out of the derivatives; as a vector, the program stays short.
-        few = isinstance(self.rates, ConstantTable) and len(self.age_places) < 2
+        few = isinstance(self.rates, ConstantTable) and isinstance(self.question, AtMostOneShift)
         values: Any = [*parts[0], *parts[1]] if few else jnp.concatenate(parts)
         process = Process(
             lambda number: Regime(self.rates.of(values, number), self.sampling),

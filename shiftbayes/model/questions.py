@@ -155,4 +155,5 @@ class UnnamedAmongSeveral:
 
 
 Unnamed = UnnamedLineage | UnnamedAmongSeveral
-Question = NoShift | NamedLineage | SeveralShifts | Unnamed
+AtMostOneShift = NoShift | NamedLineage | UnnamedLineage
+Question = AtMostOneShift | SeveralShifts | UnnamedAmongSeveral
