@@ -54,7 +54,9 @@ def crown_chance(rates, crown_age, shifts, sampling, condition, lost=None, size=
 
 def transition(rates, span, size):
     """[n, m] is the chance that n species become m, from eq. B1 by convolution."""
-    p, u, _ = p_and_u(*rates, span)
+    births = rates[0] * span
+    critical = 1 / (1 + births), births / (1 + births)
+    p, u = critical if rates[0] == rates[1] else p_and_u(*rates, span)[:2]
     one = np.append(1 - p, p * (1 - u) * u ** np.arange(size - 1))
     rows = [np.eye(size)[0]]
     for _ in range(size - 1):
