@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, TreeError
 
 if TYPE_CHECKING:
+    from shiftbayes.finding.findings import Finding
+    from shiftbayes.finding.scan import Scan, scan
+    from shiftbayes.finding.search import Search, search
     from shiftbayes.inference.batches import maximize_many
     from shiftbayes.inference.bootstrap import Bootstrap, bootstrap
     from shiftbayes.inference.evidence import Evidence, compare, marginal_likelihood
@@ -33,10 +36,13 @@ _MODULES = {
     "Curve": "model.curves",
     "DatedTree": "trees.dated_tree",
     "Evidence": "inference.evidence",
+    "Finding": "finding.findings",
     "Maximum": "inference.maximum_likelihood",
     "Model": "model.model",
     "Piecewise": "model.laws",
     "RateFunction": "model.rate_function",
+    "Scan": "finding.scan",
+    "Search": "finding.search",
     "Shift": "model.shift",
     "ShiftTest": "inference.shift_test",
     "Simulation": "simulation.scenario",
@@ -52,6 +58,8 @@ _MODULES = {
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
     "sample": "inference.posterior",
+    "scan": "finding.scan",
+    "search": "finding.search",
     "simulate": "simulation.conditioned",
     "summarize": "inference.summary",
     "test": "inference.shift_test",
@@ -64,12 +72,15 @@ __all__ = [
     "Curve",
     "DatedTree",
     "Evidence",
+    "Finding",
     "FitError",
     "InputError",
     "Maximum",
     "Model",
     "Piecewise",
     "RateFunction",
+    "Scan",
+    "Search",
     "Shift",
     "ShiftTest",
     "Simulation",
@@ -86,6 +97,8 @@ __all__ = [
     "read_tree",
     "read_trees",
     "sample",
+    "scan",
+    "search",
     "simulate",
     "summarize",
     "test",

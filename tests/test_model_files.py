@@ -3,6 +3,7 @@ import re
 import pytest
 
 import shiftbayes as sb
+from shiftbayes.cli.analysis import _overridden
 from shiftbayes.cli.model_file import read_model_file
 from tests.examples import ROOT
 
@@ -37,3 +38,12 @@ def test_bad_model_files(text, message, tmp_path):
     (tmp_path / "model.toml").write_text(text)
     with pytest.raises(sb.InputError, match=message):
         read_model_file(tmp_path / "model.toml")
+
+
+def test_options_override_more_specific_laws():
+    laws = {"lambda_M": "exponential", "S": "exponential", "mu": "exponential"}
+    assert _overridden(laws, {"lambda": "constant"}) == {
+        "lambda": "constant",
+        "mu": "exponential",
+        "mu_S": "exponential",
+    }

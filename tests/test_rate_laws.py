@@ -209,12 +209,44 @@ def test_curves_as_people_save_them(text, tmp_path):
         ("age,t\n0,1\n5,warm\n", "Line 3"),
         ("age,t\n0,1\n-5,2\n", "positive numbers"),
         ("age,t\n", "no row"),
+        ("Age,Temp,CO2\n0,14,280,\n5,12,300,\n", "'Age', 'Temp', 'CO2'.*column"),
+        ("age,t\n0,14,280\n5,12,300\n", "has 2 names.*3 columns"),
+        ("Sea level Age\n14 0\n12 5\n", "has 3 names.*2 columns"),
+        ('age,co2\n0,280\n5,"1,100"\n', "Line 3.*thousands"),
+        ("age\tco2\n0\t280.5\n5\t1,10\n", "Line 3.*thousands"),
+        ("Age (ka),t\n0,1\n800,2\n", "thousands of years"),
     ],
 )
 def test_bad_curves(text, message, tmp_path):
     (tmp_path / "curve").write_text(text)
     with pytest.raises(sb.InputError, match=message):
         sb.read_curve(tmp_path / "curve")
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("Age (Ma)  Temp  d18O\n0 1 8\n5 2 9\n", "Temp"),
+        ("Age,sea\n0,1,Holocene\n5,2,Miocene\n", None),
+        ("Age\tsea\n0\t1\t\n5\t2\t\n", None),
+        ("Sea level (1 Myr mean),Age\n1,0\n2,5\n", None),
+        ("Age Sea level\n0 1\n5 2\n", None),
+    ],
+)
+def test_headers_that_do_not_line_up(text, column, tmp_path):
+    (tmp_path / "curve").write_text(text)
+    curve = sb.read_curve(tmp_path / "curve", column=column)
+    assert (list(curve.ages), list(curve.values)) == ([0, 5], [1, 2])
+
+
+def test_a_slope_that_could_be_anything_limits_nothing(whales):
+    model = sb.Model(whales, rates={"mu": "exponential"})
+    found = sb.bootstrap(model, replicates=20, seed=1)
+    pulse = model.log_likelihood({"lambda_M": 0.11, "mu_M": 5, "mu_slope_M": -50})
+    assert pulse > found.maximum.log_likelihood - 1.92
+    assert found.maximum.intervals["mu_M"] == (0, np.inf)
+    assert np.isnan(found.replicates["mu_slope_M"][found.replicates["mu_M"] == 0]).all()
+    assert found.intervals["mu_slope_M"] == (-np.inf, np.inf)
 
 
 def test_smoothing_averages_over_time():

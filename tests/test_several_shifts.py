@@ -183,6 +183,18 @@ def test_impossible_shifts(shifts, options, message):
         sb.Model(TREE, [sb.Shift(*shift) for shift in shifts], **options)
 
 
+def test_any_lineage_at_the_crown_beside_a_named_shift():
+    shifts = ([sb.Shift("h", 2), sb.Shift(lineage="any", age=age)] for age in (10, 10 - 1e-9))
+    at, near = (sb.Model(TREE, both, sampling=SAMPLING) for both in shifts)
+    assert at.log_likelihood(rates_for(at)) == pytest.approx(near.log_likelihood(rates_for(at)))
+
+
+def test_ages_that_can_close_in_on_a_split_have_no_maximum():
+    model = sb.Model(TREE, [sb.Shift(["a", "c"]), sb.Shift(["a", "b"])], condition="all")
+    with pytest.raises(sb.FitError, match="S1 and S2 close in"):
+        sb.maximize(model)
+
+
 def test_names_are_distinct():
     with pytest.raises(sb.InputError, match="Two shifts are named 'S2'"):
         sb.Model(TREE, [sb.Shift("a", 0.5, name="S2"), sb.Shift("h", 1)])
@@ -248,5 +260,7 @@ def test_a_nested_shift_is_tested_against_its_parent():
     assert one.shift.parameters.tied == {"mu_S3": "mu_S1"}
     assert one.null.parameters.tied == {"lambda_S3": "lambda_S1", "mu_S3": "mu_S1"}
     assert hypotheses(model, "both").null.parameters.free_names == ("lambda_M", "mu_M")
+    shared = hypotheses(model.replace(tied={"mu_S2": "mu_S1"}), "both")
+    assert shared.null.parameters.free_names == ("lambda_M", "mu_M")
     with pytest.raises(sb.InputError, match="no shift 'S4'"):
         hypotheses(model, "both", ["S4"])

@@ -40,10 +40,8 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
     settings |= given(epochs=flags["epochs"] or None)
     shifts = [*settings.pop("shifts", ()), *map(options.parse_shift, flags["shift"] or ())]
     shifts += [] if flags["lineage"] is None else [options.parse_lineage(flags["lineage"])]
-    if isinstance(settings.get("rates"), str):
-        settings["rates"] = dict.fromkeys(("lambda", "mu"), settings["rates"])
+    settings["rates"] = _overridden(settings.get("rates", {}), options.parse_rates(flags["rates"]))
     for key, pairs in {
-        "rates": options.parse_rates(flags["rates"]),
         "fixed": options.parse_values(flags["fix"], "--fix"),
         "tied": options.parse_pairs(flags["tie"], "--tie", "mu_S=mu_M"),
         "priors": options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'"),
@@ -51,6 +49,16 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
         settings[key] = settings.get(key, {}) | pairs
     priors = settings.pop("priors")
     return sb.Model(tree_from(flags), shifts, **settings), priors
+
+
+def _overridden(laws: Any, chosen: dict[str, Any]) -> dict[str, Any]:
+    """A file's laws and the options', which win even over a key that is more specific."""
+    rates = ("lambda", "mu")
+    laws = dict.fromkeys(rates, laws) if isinstance(laws, str) else laws
+    regimes = {key: law for key, law in laws.items() if key.partition("_")[0] not in rates}
+    each = {f"{rate}_{regime}": law for regime, law in regimes.items() for rate in rates}
+    each |= {key: law for key, law in laws.items() if key not in regimes}
+    return {key: law for key, law in each.items() if chosen.keys().isdisjoint(key.split("_", 1))} | chosen
 
 
 def tree_from(flags: Mapping[str, Any]) -> "sb.DatedTree":

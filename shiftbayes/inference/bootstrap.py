@@ -25,7 +25,8 @@ class Bootstrap:
         maximum: The fit to the real tree.
         replicates: Each free parameter's estimates; NaN where a tree does not identify it.
         bias: Their mean minus the real tree's estimate.
-        intervals: Their central range, at the level of `maximum`.
+        intervals: Their central range, at the level of `maximum`. A slope has no bias and no limits
+            if the trees that leave it unknown would fill a tail.
         failures: How many fits found no maximum.
         seed: What repeats this.
     """
@@ -86,10 +87,18 @@ def bootstrap(
         warnings.warn(f"Not converged: {fault}.", ConvergenceWarning, stacklevel=2)
 
     estimates, bias, intervals = {}, {}, {}
-    for name in model.parameters.free_names:
-        estimates[name] = values = np.array([fit.params[name] for fit in fits])
+    for parameter in model.parameters.free:
+        name, bent = parameter.name, parameter.level
+        # The slope of a rate that is zero is given as 0, but is no estimate.
+        real, *found = (
+            np.nan if bent and not fit.params[name] and not fit.params[bent] else fit.params[name]
+            for fit in (best, *fits)
+        )
+        estimates[name] = values = np.array(found)
         known = values if np.isnan(values).all() else values[~np.isnan(values)]
-        bias[name] = float(known.mean() - best.params[name])
+        bias[name] = float(known.mean() - real)
         lower, upper = np.quantile(known, [(1 - level) / 2, (1 + level) / 2]).tolist()
         intervals[name] = (lower, upper)
+        if bent and np.isnan(values).mean() > (1 - level) / 2:
+            bias[name], intervals[name] = np.nan, (-np.inf, np.inf)
     return Bootstrap(best, estimates, bias, intervals, failures, seed)

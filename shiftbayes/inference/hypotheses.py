@@ -86,6 +86,7 @@ def _inheriting(model: Model, shifts: Sequence[str], rates: Sequence[str]) -> Mo
     """The model in which these shifts keep their parents' laws and parameters for these rates."""
     laws = {f"{rate.rate}_{rate.regime}": rate for pair in model.laws.values() for rate in pair}
     ties, parents = dict[str, str](), {shift.name: shift.parent for shift in model.shifts}
+    wanted, heirs = dict[str, str](), []
     for name, kind in ((name, kind) for name in shifts for kind in rates):
         source = parents[name]
         while source in shifts:
@@ -94,12 +95,18 @@ def _inheriting(model: Model, shifts: Sequence[str], rates: Sequence[str]) -> Mo
         laws[f"{kind}_{name}"] = heir = own._replace(law=parent.law)
         # The two may lack different numbers of the law's oldest pieces.
         pairs = dict(zip(heir.names[::-1], parent.names[::-1], strict=False))
-        ties |= _new_ties(model, own, pairs)
+        wanted |= pairs
+        heirs.append((own, pairs))
         ties |= {
             name: parent.names[0]
             for name in heir.names
             if name not in pairs and "slope" not in name
         }
+    # A parameter that follows another tested shift's goes along with it.
+    following = {n for n, to in model.parameters.tied.items() if wanted.get(to, 0) == wanted.get(n)}
+    for own, pairs in heirs:
+        if not following.issuperset(own.names):
+            ties = _new_ties(model, own, pairs) | ties
     changes = {"rates": {key: rate.law for key, rate in laws.items()}, "epochs": ()}
     return model.replace(tied=model.arguments["tied"] | ties, **changes)
 

@@ -17,7 +17,7 @@ from shiftbayes.errors import (
 from shiftbayes.inference.peaks import find_peaks
 from shiftbayes.inference.profile import profile_intervals
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.surface import Surface
+from shiftbayes.inference.surface import STEEPEST, Surface
 from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
 from shiftbayes.seeds import resolve_seed
@@ -71,7 +71,7 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     if not 0 < finite_number(level, "The level") < 1:
         raise InputError(f"The level must be between 0 and 1, such as 0.95, not {level:g}.")
     starts, seed = whole_number(starts, "The number of starts", 1), resolve_seed(seed)
-    estimates, intervals, idle = {}, {}, []
+    estimates, intervals, idle, steep = {}, {}, [], []
     if model.parameters.free:
         surface = Surface(model)
         best, found = profile_intervals(
@@ -86,6 +86,10 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         idle = list(compress(estimates, surface.idle(point)))
         ends = zip(*(surface.estimates(end).values() for end in (lowers, uppers)), strict=True)
         intervals = dict(zip(estimates, ends, strict=True))
+        steep = [p for p in surface.parameters if p.level and np.isinf(intervals[p.name]).any()]
+        # A rate that is packed into an instant can have any size, so the slope's wall set its ends.
+        for level in {model.parameters.tied.get(str(p.level), str(p.level)) for p in steep}:
+            intervals |= {level: (0.0, math.inf)} if level in intervals else {}
     else:
         log_likelihood, point = model.log_likelihood({}), np.empty(0)
     record = run_record(model, "ml", seed, level=level, starts=starts)
@@ -95,6 +99,11 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     status, verdict = "converged", f"Converged: the highest maximum from {starts} starts."
     if idle:
         verdict += f" A rate of 0 has no slope, so {' and '.join(idle)} could be anything."
+    if steep:
+        verdict += (
+            f" The tree allows an infinite {' and '.join(one.name for one in steep)}; the other "
+            f"numbers hold while no rate changes by more than a factor of exp({STEEPEST:g})."
+        )
     if loose := [name for name, value in estimates.items() if math.isnan(value)]:
         status = "unidentified"
         verdict = (

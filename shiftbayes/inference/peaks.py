@@ -7,9 +7,23 @@ from shiftbayes.inference.age_moves import settle
 from shiftbayes.inference.surface import Ascent, Peak, Search, Surface
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.candidates import explanations
+from shiftbayes.model.model import Model
 
 WITHIN_REACH = 10.0  # of log-likelihood: a lineage further below the best cannot make a mode count
 MOST_LINEAGES = 12
+
+
+def _check_bounded(model: Model) -> None:
+    """A regime that must split at once, to supply a shift and go on, has a chance that tends to 0."""
+    for parent in model.shifts if model.condition != "none" else ():
+        inside = [shift for shift in model.shifts if shift.parent == parent.name]
+        close = [shift for shift in inside if shift.ages[1] >= parent.ages[0]]
+        if close and (model.condition == "all" or len(inside) > 1):
+            raise FitError(
+                f"The likelihood has no maximum: it grows without limit as the ages of "
+                f"{parent.name} and {close[0].name} close in on the split between them. Give "
+                "their ages, or sample the posterior."
+            )
 
 
 def find_peaks(surface: Surface, starts: int, seed: int) -> Search[list[Peak]]:
@@ -21,6 +35,7 @@ def find_peaks(surface: Surface, starts: int, seed: int) -> Search[list[Peak]]:
             "if the shifted lineage was sure to die, so its extinction runs to infinity. Sample "
             "the posterior, or ask about 'any' lineage."
         )
+    _check_bounded(surface.model)
     points = list(_starting_points(surface, starts, seed))
     if shift is not None:
         box = surface.boxes[0]

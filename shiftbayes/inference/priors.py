@@ -108,13 +108,17 @@ def resolve_priors(model: Model, chosen: Mapping[str, Any]) -> dict[str, Any]:
     for name, prior in chosen.items():
         if check_name(name, model.parameters.names) not in priors:
             raise InputError(f"{name} is fixed or tied, so it takes no prior. Leave it out.")
-        if not isinstance(prior, dist.Distribution) or prior.support.is_discrete or prior.shape():
-            raise InputError(
-                f"The prior of {name} must be a continuous NumPyro distribution of one number, "
-                "such as numpyro.distributions.Exponential(10)."
-            )
-        priors[name] = prior
+        priors[name] = checked_prior(name, prior)
     return priors
+
+
+def checked_prior(name: str, prior: Any) -> Any:
+    if not isinstance(prior, dist.Distribution) or prior.support.is_discrete or prior.shape():
+        raise InputError(
+            f"The prior of {name} must be a continuous NumPyro distribution of one number, "
+            "such as numpyro.distributions.Exponential(10)."
+        )
+    return prior
 
 
 def describe_prior(part: Any) -> str:

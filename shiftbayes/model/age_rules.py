@@ -6,8 +6,7 @@ does not grow with the tree, and one compiled program serves them all. Rates wit
 for each smooth piece, and rates that follow a curve or a user's function keep every age.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -28,13 +27,26 @@ FEWEST_ROWS = 64
 MOST_BREAKS = 7
 
 
-@cache
-def _chebyshev(nodes: int) -> tuple[Floats, Floats]:
-    """The points, and the matrix that takes values there to Chebyshev coefficients."""
-    angles = np.pi * (np.arange(nodes) + 0.5) / nodes
-    matrix = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
-    matrix[0] /= 2
-    return np.cos(angles), matrix
+class AgeGrid:
+    """Chebyshev interpolation in log(age - pole), whose weights add up over any sets of ages.
+
+    `coefficients` takes a function's values at `ages` to the coefficients of its `polynomials`.
+    """
+
+    def __init__(self, oldest: float, pole: float, nodes: int) -> None:
+        self._pole, self._low, self._high = pole, np.log(-pole), np.log(oldest - pole)
+        angles = np.pi * (np.arange(nodes) + 0.5) / nodes
+        self.ages = np.exp(self._low + (np.cos(angles) + 1) * (self._high - self._low) / 2) + pole
+        self.coefficients = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
+        self.coefficients[0] /= 2
+
+    def polynomials(self, ages: Floats, counts: Any) -> Iterator[Floats]:
+        """Each in turn at `ages`, times their `counts`."""
+        places = 2 * (np.log(ages - self._pole) - self._low) / (self._high - self._low) - 1
+        previous, current = counts * places, 1.0 * counts
+        for _ in self.ages:
+            yield current
+            previous, current = current, 2 * places * current - previous
 
 
 class BirthTable(NamedTuple):
@@ -117,6 +129,19 @@ class AgeRules:
             older, counts = ages[row], weights[row]
         return BirthTable(floors, ages, weights, latest)  # type: ignore[arg-type]
 
+    def crossings(self, births: Floats, ages: Floats) -> WeightedAges:
+        """A row for each of the ascending `ages`: the `births` before it, as in `birth_table`."""
+        rules = np.zeros((2, len(ages), BIRTH_NODES + BLOCK))
+        older, counts, seen = np.zeros(0), np.zeros(0), 0
+        for row, count in reversed(list(enumerate(np.searchsorted(-births, -ages)))):
+            older, counts = np.append(older, births[seen:count]), np.append(counts, np.ones(count - seen))
+            if len(older) > rules.shape[2]:
+                pole = older.min() - 0.03 * older.max()
+                older, counts = _gauss_rule(older, counts, BIRTH_NODES, pole)
+            rules[0, row], seen = ages[row], count
+            rules[:, row, : len(older)] = older, counts
+        return WeightedAges(*rules)
+
     def clades(
         self, tree: DatedTree, clades: NDArray[np.intp], age: float
     ) -> tuple[Floats, Floats, Floats, NDArray[np.intp] | None]:
@@ -139,23 +164,11 @@ class AgeRules:
                 np.pad(owners, room),
             )
 
-        pole = -1e-3 * age
-        low, high = np.log(-pole), np.log(age - pole)
-        places = 2 * (np.log(tree.ages[nodes] - pole) - low) / (high - low) - 1
-        moments = np.empty((rows, 2 * SPLIT_NODES))
+        grid = AgeGrid(age, -1e-3 * age, 2 * SPLIT_NODES)
         # Splits at the present are left to their number, which is exact however steep the summand.
-        current = counts * (tree.ages[nodes] > 0)
-        previous = current * places
-        for degree in range(2 * SPLIT_NODES):
-            moments[:, degree] = np.bincount(owners, current, rows)
-            previous, current = current, 2 * places * current - previous
-        grid, from_moments = _chebyshev(2 * SPLIT_NODES)
-        return (
-            np.exp(low + (grid + 1) * (high - low) / 2) + pole,
-            moments @ from_moments,
-            splits,
-            None,
-        )
+        terms = grid.polynomials(tree.ages[nodes], counts * (tree.ages[nodes] > 0))
+        moments = np.column_stack([np.bincount(owners, one, rows) for one in terms])
+        return grid.ages, moments @ grid.coefficients, splits, None
 
     def _width(self, nodes: int) -> int:
         return self._all if self._exact else nodes * (len(self._breaks) + 1)

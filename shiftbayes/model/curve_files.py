@@ -4,13 +4,15 @@ import csv
 import math
 import os
 import re
-from collections import Counter
 
 from shiftbayes.errors import InputError, listing
 from shiftbayes.files import read_text
 from shiftbayes.model.curves import Curve
 
-_AGE_HEADER = re.compile(r"(?<![a-z])(ages?|time|ma|mya|myr|ka|kyr)(?![a-z])", re.IGNORECASE)
+_AGE_WORD, _AGE_HEADER, _THOUSANDS_OF_YEARS = (
+    re.compile(rf"(?<![a-z])({words})(?![a-z])", re.IGNORECASE)
+    for words in ("ages?|time", "ages?|time|ma|mya|myr|ka|kyr", "ka|kyr")
+)
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
@@ -36,6 +38,9 @@ def read_curve(
     header, rows = (named or headers or [[]])[-1], rows[first:]
     age_place, value_place = _columns(header, [cells for _, cells in rows], column, path)
 
+    for place in (age_place, value_place):
+        _check_commas([(line, cells[place]) for line, cells in rows if place < len(cells)], path)
+
     ages, values = [], []
     for line, cells in rows:
         age, value = (cells[n] if n < len(cells) else "" for n in (age_place, value_place))
@@ -58,9 +63,13 @@ def _split(text: str) -> list[tuple[int, list[str]]]:
 
     def cut(line: str, separator: str) -> list[str]:
         line = " ".join(line.split()) if separator == " " else line
-        return [
-            c.strip() for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        ]
+        reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
+        cells = [cell.strip() for cell in next(reader)]
+        if separator == " ":  # a unit in brackets belongs to the word before it
+            cells = re.sub(r"\n(?=[(\[])", " ", "\n".join(cells)).split("\n")
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
 
     def fit(separator: str) -> int:
         return sum(_is_data(cut(line, separator)) for _, line in lines[:200])
@@ -75,12 +84,17 @@ def _split(text: str) -> list[tuple[int, list[str]]]:
 def _columns(
     header: list[str], rows: list[list[str]], wanted: str | None, path: object
 ) -> tuple[int, int]:
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    # R writes row numbers without a header.
-    names = [""] * (width - len(header)) + header if header else [""] * width
+    width = max(len(header), *(len(row) for row in rows if _is_data(row)))
+    names = _names(header, rows, width, path)
     filled = [n for n in range(width) if any(_is_number(r[n]) for r in rows if n < len(r))]
     places = [n for n in filled if names[n]] if len(filled) > 2 and header else filled
-    age = next((n for n in places if _AGE_HEADER.search(names[n])), (places or filled)[0])
+    headed = (n for words in (_AGE_WORD, _AGE_HEADER) for n in places if words.search(names[n]))
+    age = next(headed, (places or filled)[0])
+    if _THOUSANDS_OF_YEARS.search(names[age]):
+        raise InputError(
+            f"The ages in {path} are headed {names[age]!r}, in thousands of years. Convert them to "
+            "the tree's unit if that differs, and head the column 'age'."
+        )
     others = [n for n in places if n != age]
     if wanted is not None:
         others = [n for n in others if names[n].casefold() == wanted.strip().casefold()]
@@ -91,6 +105,37 @@ def _columns(
             "with `column`."
         )
     return age, others[0]
+
+
+def _names(header: list[str], rows: list[list[str]], width: int, path: object) -> list[str]:
+    """A header for each column; an empty one where there is none."""
+    rows = [row for row in rows if _is_data(row)]
+    first = [row[0] for row in rows]
+    row_names = len(set(first)) == len(first) and all(
+        not _is_number(cell) or (cell.isdigit() and int(cell) > 0) for cell in first
+    )
+    numbers_beyond = any(_is_number(cell) for row in rows for cell in row[len(header) :])
+    if len(header) == width - 1 and numbers_beyond and row_names:  # as R writes them
+        return ["", *header]
+    names_beyond = len(header) > max(map(len, rows)) and any(map(_AGE_HEADER.search, header[1:]))
+    if header and (numbers_beyond or names_beyond or len(header) > max(map(len, rows)) > 2):
+        raise InputError(
+            f"The header of {path} has {len(header)} names, {listing(header, 10)}, but its rows "
+            f"have {max(map(len, rows))} columns. Give each column one name, without spaces."
+        )
+    return header + [""] * (width - len(header))
+
+
+def _check_commas(column: list[tuple[int, str]], path: object) -> None:
+    """A comma is a decimal one only if it cannot be separating thousands."""
+    numbers = [(line, cell) for line, cell in column if _is_number(cell)]
+    commas = [(line, cell) for line, cell in numbers if "," in cell]
+    grouped = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
+    if commas and (grouped or any("." in cell for _, cell in numbers)):
+        raise InputError(
+            f"Line {commas[0][0]} of {path} has {commas[0][1]!r}, whose comma may mark thousands or "
+            "decimals. Write numbers with a decimal point, and no other mark."
+        )
 
 
 def _is_data(cells: list[str]) -> bool:

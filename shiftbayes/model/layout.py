@@ -114,6 +114,7 @@ def _unnamed(
             f"choose from, but {sum(seen):,} cross age {shift.age:g}. Name its clade, or give an "
             "older age."
         )
+    allowed[-1] &= shift.age < shift.origin_age  # no species is hidden yet at the origin
     hidden = np.arange(len(shifts)) == number
     terms = [_several(lineages, shifts, condition, rules, hidden)] * (rows + 1)
     for row in np.flatnonzero(seen):

@@ -66,10 +66,22 @@ class DatedTree:
             sizes[parent] += sizes[node]
         return np.array(sizes)
 
+    @cached_property
+    def clade_stops(self) -> NDArray[np.intp]:
+        """The node that follows each clade. A clade ends with a tip."""
+        earlier = np.searchsorted(self.tip_nodes, np.arange(len(self.parents)))
+        return self.tip_nodes[earlier + self.clade_sizes - 1] + 1
+
     def clade_nodes(self, node: int) -> slice:
         """`node` and all its descendants."""
         outside = np.flatnonzero(self.parents[node + 1 :] < node)
         return slice(node, node + 1 + int(outside[0]) if len(outside) else len(self.parents))
+
+    def clade_description(self, node: int) -> dict[str, Any]:
+        """The `size` of the clade, and one or two `tips` that span it."""
+        first, size = int(np.searchsorted(self.tip_nodes, node)), int(self.clade_sizes[node])
+        ends = self.labels[first], self.labels[first + size - 1]
+        return {"tips": list(ends[: min(size, 2)]), "size": size}
 
     def clade_labels(self, node: int) -> tuple[str, ...]:
         """The tips that descend from `node`. The first and the last span the clade."""

@@ -1,0 +1,1 @@
+"""Where the shifts are: one shift by integration, and any number by sampling."""

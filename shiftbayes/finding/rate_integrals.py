@@ -1,0 +1,209 @@
+"""Integrals over one regime's two rates, for thousands of branches at once.
+
+Every branch starts on one grid that covers the prior. Those that it does not resolve are grouped by
+where their posteriors lie, and each group goes on to a grid of its own.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.interpolate import BarycentricInterpolator
+
+from shiftbayes.finding.rate_prior import RatePrior
+from shiftbayes.model.age_rules import Floats
+
+Indices = NDArray[np.intp]
+Table = Callable[[Indices, Floats, Floats], Floats]  # a row for each age, a column for each rate
+
+PANELS, MOST_PANELS, MOST_LEVELS = 48, 192, 40
+AGREEMENT = 0.03  # of a rule with every second node; its own error is far smaller
+LARGEST_SHARE, TAIL = 0.4, 1e-6  # of an integral, in one line of the grid
+BLOCK = 1_000_000  # numbers in one table of branches by rates
+
+
+class Integrand(NamedTuple):
+    """Branch b at age number j has exp(weights(b) @ splits + log_factor[j] + log_gentle[j]).
+
+    It is needed for j from `first[b]` to before `stop[b]`. `log_gentle` is costly but nearly flat,
+    so it is interpolated.
+    """
+
+    prior: RatePrior
+    weights: Callable[[Indices], Floats]
+    splits: Callable[[Floats, Floats], Floats]
+    first: Indices
+    stop: Indices
+    log_factor: Table
+    log_gentle: Table | None = None
+
+
+class _Rule(NamedTuple):
+    box: Floats  # the lower and the upper end of x, and then of y
+    panels: int = PANELS
+
+
+@cache
+def _fejer(panels: int) -> tuple[Floats, Floats]:
+    """Fejér's second rule on [0, 1]. It has no node at an end, and every second node is a rule."""
+    angles, odd = np.pi * np.arange(1, panels) / panels, np.arange(1, panels, 2)
+    sums = np.sin(np.outer(angles, odd)) @ (1 / odd)
+    return (1 - np.cos(angles)) / 2, 2 / panels * np.sin(angles) * sums
+
+
+class _Grid:
+    """An integrand's tables on one rule, at the ages that some `branches` need."""
+
+    def __init__(self, integrand: Integrand, rule: _Rule, branches: Indices) -> None:
+        self.integrand, self.rule = integrand, rule
+        nodes, weights = _fejer(rule.panels)
+        self.rates, log_area = self._rates_at(nodes, nodes)
+        log_area += np.log(np.outer(weights, weights).ravel() * np.diff(rule.box).prod())
+        self._log_prior = integrand.prior.log_density(*self.rates) + log_area
+        halved = np.zeros(len(nodes))
+        halved[1::2] = _fejer(rule.panels // 2)[1] / weights[1::2]
+        self.halved = np.outer(halved, halved).ravel()
+        self._splits = integrand.splits(*self.rates)
+        self.youngest = integrand.first[branches].min()
+        ages = np.arange(self.youngest, integrand.stop[branches].max())
+        self._log_factor = integrand.log_factor(ages, *self.rates)
+        self._gentle, self._known = np.zeros_like(self._log_factor), np.zeros(len(ages), bool)
+
+    def _rates_at(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+        (left, right), (bottom, top) = self.rule.box
+        places = np.meshgrid(left + (right - left) * x, bottom + (top - bottom) * y, indexing="ij")
+        *rates, log_area = self.integrand.prior.plane.rates(*map(np.ravel, places))
+        return np.array(rates), log_area
+
+    def terms(self, branches: Indices) -> tuple[Floats, Floats]:
+        """The part without the age, by branch and node, and the log of each row's scale."""
+        logs = self.integrand.weights(branches) @ self._splits
+        logs += self._log_prior
+        scales = logs.max(axis=1)
+        logs -= scales[:, None]
+        return np.exp(np.maximum(logs, -300, out=logs), out=logs), scales
+
+    def factors(self, ages: Indices, terms: Floats, *, gentle: bool) -> tuple[Floats, Floats]:
+        """The same by age. Where all `terms` are nothing, a factor may be absurd, and is left out."""
+        logs = self._log_factor[ages - self.youngest]
+        if gentle and self.integrand.log_gentle:
+            logs += self._log_gentle(ages, self.integrand.log_gentle)
+        logs[:, terms.max(axis=0) < 1e-80] = -np.inf
+        scales = logs.max(axis=1)
+        return np.exp(np.maximum(logs - scales[:, None], -300)), scales
+
+    def _log_gentle(self, ages: Indices, table: Table) -> Floats:
+        if len(new := ages[~self._known[ages - self.youngest]]):
+            counts = np.minimum(6 + 2 * np.diff(self.rule.box).ravel(), 40).astype(int)
+            x, y = (_fejer(count + 1)[0] for count in counts)
+            values = table(new, *self._rates_at(x, y)[0]).reshape(-1, len(x), len(y))
+            nodes = _fejer(self.rule.panels)[0]
+            across, up = (BarycentricInterpolator(s, np.eye(len(s)), rng=0)(nodes) for s in (x, y))
+            self._gentle[new - self.youngest] = (across @ values @ up.T).reshape(len(new), -1)
+            self._known[new - self.youngest] = True
+        return self._gentle[ages - self.youngest]
+
+
+class RateIntegrals:
+    """The integrals of an `Integrand` against its prior.
+
+    Attributes:
+        logs: Their logarithms: each branch's ages in turn, from `starts[branch]`.
+        errors: For each branch, the change in those when every second node is dropped.
+    """
+
+    def __init__(self, integrand: Integrand, report: Callable[[int], None] | None = None) -> None:
+        self._integrand, counts = integrand, integrand.stop - integrand.first
+        self.starts = np.cumsum(counts) - counts
+        self.logs, self.errors = np.empty(counts.sum()), np.zeros(len(counts))
+        self._rules = np.empty(len(counts), object)
+        prior = integrand.prior
+        ends = np.quantile(prior.plane.point(*prior.draws), [0.001, 0.999], axis=1).T
+        box = ends + np.diff(ends) * [-0.3, 0.3]
+        box[1, 0] = 0.0
+        branches = np.flatnonzero(counts)
+        branches = branches[np.lexsort((integrand.stop[branches], integrand.first[branches] // 16))]
+        pending = [(_Rule(box), branches, 0)] if len(branches) else []
+        while pending:
+            rule, branches, level = pending.pop()
+            grid, size = _Grid(integrand, rule, branches), BLOCK // rule.panels**2
+            parts = [
+                self._integrate(grid, block, level == MOST_LEVELS)
+                for block in np.split(branches, range(size, len(branches), size))
+            ]
+            left, boxes = map(np.concatenate, zip(*parts, strict=True))
+            if report:
+                report(len(branches) - len(left))
+            pending += [(finer, left[one], level + 1) for finer, one in _groups(boxes, rule)]
+
+    def mean_rates(self, branch: int, shares: Floats) -> Floats:
+        """The posterior means of speciation and extinction, given the `shares` of its ages."""
+        branches, integrand = np.array([branch]), self._integrand
+        grid = _Grid(integrand, self._rules[branch], branches)
+        terms, _ = grid.terms(branches)
+        ages = np.arange(integrand.first[branch], integrand.stop[branch])
+        joint = terms * grid.factors(ages, terms, gentle=True)[0]
+        return grid.rates @ (shares / joint.sum(axis=1) @ joint)
+
+    def _integrate(self, grid: _Grid, branches: Indices, last: bool) -> tuple[Indices, Floats]:
+        """Record the integrals that the grid resolves. Returns the others, and their boxes."""
+        first, stop = self._integrand.first[branches], self._integrand.stop[branches]
+        terms, scales = grid.terms(branches)
+        ends, places = np.unique([first, stop - 1], return_inverse=True)
+        factors, _ = grid.factors(ends, terms, gentle=False)
+        errors, lines, side = np.zeros(len(branches)), 0.0, grid.rule.panels - 1
+        for end in places.reshape(2, -1):
+            joint = terms * factors[end]
+            square = joint.reshape(-1, side, side)
+            sums = np.stack([square @ np.ones(side), np.ones(side) @ square], axis=1)
+            totals = sums[:, 0].sum(axis=1)
+            errors = np.maximum(errors, abs(np.log(joint @ grid.halved / totals)))
+            lines = np.maximum(lines, sums / totals[:, None, None])
+        boxes, spills = _boxes(lines, grid.rule)
+        # Two rules can agree by chance on a peak that lies between their nodes.
+        rough = spills | (np.max(lines, axis=(1, 2)) > LARGEST_SHARE)
+        settled = (errors < AGREEMENT) | (grid.rule.panels == MOST_PANELS)
+        done = (~rough & settled) | last
+        if done.any():
+            ages = np.arange(first[done].min(), stop[done].max())
+            factors, age_scales = grid.factors(ages, terms[done], gentle=True)
+            logs = np.log(terms[done] @ factors.T) + scales[done, None] + age_scales
+            rows, columns = np.nonzero((first[done, None] <= ages) & (ages < stop[done, None]))
+            places = (self.starts[branches] - first)[done][rows] + ages[columns]
+            self.logs[places] = logs[rows, columns]
+            self.errors[branches[done]] = np.where(rough, np.maximum(errors, 1.0), errors)[done]
+            for branch in branches[done]:
+                self._rules[branch] = grid.rule
+        return branches[~done], boxes[~done]
+
+
+def _boxes(lines: Floats, rule: _Rule) -> tuple[Floats, NDArray[np.bool_]]:
+    """Where each integrand lies, from its shares in each line of the grid; and if it spills over."""
+    nodes, weights = _fejer(rule.panels)
+    heavy = lines > TAIL * weights * rule.panels
+    edges = np.concatenate([[-0.3], nodes, [1.3]])
+    low, high = heavy.argmax(axis=2), len(nodes) + 1 - heavy[..., ::-1].argmax(axis=2)
+    boxes = rule.box[:, :1] + np.diff(rule.box) * np.stack([edges[low], edges[high]], axis=2)
+    boxes[:, 1, 0] = np.maximum(boxes[:, 1, 0], 0.0)
+    # A tail may be ten times heavier at the edge than where a box is cut, or boxes would flicker.
+    outer = lines[..., [0, -1]] > 10 * TAIL * weights[0] * rule.panels
+    outer[:, 1, 0] &= rule.box[1, 0] > 0
+    return boxes, outer.any(axis=(1, 2))
+
+
+def _groups(boxes: Floats, rule: _Rule) -> Iterator[tuple[_Rule, Indices]]:
+    """Rules that each hold some similar boxes, finer than `rule` where they are hardly smaller."""
+    areas, left = np.diff(boxes).prod(axis=(1, 2)), np.arange(len(boxes))
+    while len(left):
+        largest = left[areas[left].argmax()]
+        reach = boxes[largest] + 0.15 * np.diff(boxes[largest]) * [-1, 1]
+        inside = (boxes[left, :, 0] >= reach[:, 0]) & (boxes[left, :, 1] <= reach[:, 1])
+        alike = inside.all(axis=1) & (areas[left] >= areas[largest] / 6)
+        group, left = left[alike], left[~alike]
+        box = np.column_stack([boxes[group, :, 0].min(axis=0), boxes[group, :, 1].max(axis=0)])
+        shrunk = np.diff(box).prod() / np.diff(rule.box).prod()
+        moved = np.any((box[:, 0] < rule.box[:, 0]) | (box[:, 1] > rule.box[:, 1]))
+        panels = rule.panels if moved or shrunk < 0.8 else min(2 * rule.panels, MOST_PANELS)
+        yield _Rule(box, PANELS if shrunk < 0.25 else panels), group

@@ -1,0 +1,84 @@
+"""What a scan and a search share: the tree's branches, the conditioning and the priors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from shiftbayes.conditions import check_condition
+from shiftbayes.errors import InputError
+from shiftbayes.finding.rate_prior import RatePrior
+from shiftbayes.inference.priors import checked_prior, default_priors, describe_prior
+from shiftbayes.inference.record import run_record
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.model import Model
+from shiftbayes.model.parameters import check_name
+from shiftbayes.trees.dated_tree import DatedTree
+
+NAMES = ("lambda_M", "mu_M", "lambda_S", "mu_S")
+MOST_TIPS = 200_000
+
+
+class Setting:
+    """A branch has the number of the node below it. The root has one only if there is a stem.
+
+    Attributes:
+        model: The tree without a shift.
+        tops: The age at which each branch begins.
+        split_counts: The splits at each node, without the crown's if the process starts there.
+        shares: Each branch's chance to carry a shift of uniform age on a random lineage.
+        rate: The prior median of speciation, which sets the scale of time.
+    """
+
+    def __init__(
+        self,
+        tree: DatedTree,
+        *,
+        condition: str | None,
+        sampling: float,
+        stem_age: float | None,
+        priors: Mapping[str, Any] | None,
+    ) -> None:
+        self.model = Model(tree, sampling=sampling, stem_age=stem_age)
+        if tree.tips > MOST_TIPS:
+            raise InputError(
+                f"Shifts are sought in at most {MOST_TIPS:,} tips, and the tree has "
+                f"{tree.tips:,}. Analyse its major clades one at a time."
+            )
+        self.condition = check_condition(condition, shifts=1)
+        if self.condition not in ("subclade", "all"):
+            raise InputError(
+                f"Shifts are sought only where they left tips, and condition {self.condition!r} "
+                "would count that against them. Use 'subclade' or 'all'."
+            )
+        self.tree, self.sampling = tree, np.float64(self.model.sampling)
+        self.births, self.founders = self.model.lineages.births, self.model.lineages.founders
+        self.origin_age = float(self.births[0])
+        self.tops = np.append(self.origin_age, tree.ages[tree.parents[1:]])
+        self.split_counts = np.maximum(tree.child_counts - 1, 0)
+        self.split_counts[0] -= self.founders - 1
+        self.shares = self.exposure(tree.ages, self.tops) / self.origin_age
+
+        defaults = dict(zip(NAMES, 2 * [*default_priors(self.model).values()], strict=True))
+        self.priors = defaults | {
+            check_name(name, NAMES): checked_prior(name, prior)
+            for name, prior in (priors or {}).items()
+        }
+        self.main_prior, self.shifted_prior = (
+            RatePrior({name: self.priors[name] for name in pair}, self.origin_age / 2)
+            for pair in (NAMES[:2], NAMES[2:])
+        )
+        self.rate = float(defaults["mu_M"].scale / 4)
+
+    def exposure(self, young: Any, old: Any) -> Floats:
+        """The integral of 1 / k between two ages, where k lineages of the tree cross an age."""
+        edges = np.append(0.0, self.births[::-1])
+        totals = np.append(0.0, np.cumsum(np.diff(edges) / np.arange(len(edges) - 1, 0, -1)))
+        return np.interp(old, edges, totals) - np.interp(young, edges, totals)
+
+    def record(self, method: str, seed: int, **settings: Any) -> dict[str, Any]:
+        record = run_record(self.model, method, seed)
+        kept = {key: record["settings"][key] for key in ("likelihood", "sampling", "stem_age")}
+        priors = {name: describe_prior(prior) for name, prior in self.priors.items()}
+        chosen = {"condition": self.condition, "priors": priors, **settings}
+        return record | {"settings": kept | chosen}

@@ -1,0 +1,183 @@
+"""The exact posterior of a configuration. Only the regimes that a move changed are weighed again."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from shiftbayes.errors import InputError
+from shiftbayes.finding.configuration import Configuration, Start
+from shiftbayes.finding.count_prior import WEIGHT, CountPrior, log_parent_weight
+from shiftbayes.finding.rate_prior import RateDensity
+from shiftbayes.finding.setting import Setting
+from shiftbayes.finding.tabulation import regime_of
+from shiftbayes.likelihood.crown_survival import MOST_SHIFTS
+from shiftbayes.likelihood.nee import Origin
+from shiftbayes.likelihood.one_regime import CHUNK, Run, log_crown_condition, log_regime_factor
+from shiftbayes.likelihood.runtime import compiled, in_float64
+from shiftbayes.model.age_rules import Floats, size_class
+
+BATCH = 32
+_HEAD = 8
+_ROOMS = (1, 8, 32, MOST_SHIFTS)  # for shifts out of the main regime
+
+
+def _weigh(priors: tuple[RateDensity, RateDensity], numbers: Array, condition: str) -> Array:
+    """`numbers` are the count of regimes, and for each a head and three runs of ages or counts."""
+
+    def one(place: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        first, results = state
+        head = lax.dynamic_slice(numbers, (first,), (_HEAD,))
+        regime, is_main = regime_of(head[:2], head[2]), head[5] > 0
+        shifts, splits, first = head[6].astype(int), head[7].astype(int), first + _HEAD
+        log_likelihood = log_regime_factor(
+            *(regime, Origin(head[3], head[4]), Run(numbers, first + 2 * shifts, splits)),
+            *(Run(numbers, first, shifts), Run(numbers, first + shifts, shifts)),
+            condition=condition,
+        )
+        log_prior = jnp.where(is_main, *(prior(regime.rates) for prior in priors))  # type: ignore[arg-type]
+        found = jnp.stack([log_likelihood, log_prior])
+        return first + 2 * shifts + splits, results.at[place].set(found)
+
+    return lax.fori_loop(0, numbers[0].astype(int), one, (1, jnp.zeros((BATCH, 2))))[1]
+
+
+def _crown(numbers: Array, condition: str) -> Array:
+    main, shifts = regime_of(numbers[:2], numbers[2]), numbers[4].astype(int)
+    return log_crown_condition(main, numbers[3], numbers[5:], shifts, condition=condition)
+
+
+_weigh_regimes, _weigh_crown = compiled(_weigh, "condition"), compiled(_crown, "condition")
+
+
+class Target:
+    """The likelihood is a product over regimes, and so is the prior but for the count's."""
+
+    @in_float64
+    def __init__(self, setting: Setting, count_prior: CountPrior) -> None:
+        self.setting, self.count_prior = setting, count_prior
+        self._priors = jax.device_put((setting.main_prior.density, setting.shifted_prior.density))
+        tree = setting.tree
+        self._ages = np.repeat(tree.ages, setting.split_counts)
+        before = np.append(0, np.cumsum(setting.split_counts))
+        self._firsts, self._stops = before[:-1].tolist(), before[tree.clade_stops].tolist()
+        self._room = size_class(len(self._ages) + 4 * CHUNK + BATCH * _HEAD, 2048)
+
+    def weigh(self, new: Configuration, old: Configuration | None = None) -> Configuration:
+        """Fill in `new`'s factors and posterior, from `old`'s where a regime is the same."""
+        changed = new.starts
+        if old is not None:
+            rates, children = old.rates, old.children
+            new.factors = {
+                start: old.factors[start]
+                for start, own in new.rates.items()
+                if rates.get(start) is own and children[start] == new.children[start]
+            }
+            changed = [start for start in changed if start not in new.factors]
+        log_count = self._log_count(new)
+        if log_count > -math.inf:
+            for first in range(0, len(changed), BATCH):
+                batch = changed[first : first + BATCH]
+                new.factors |= zip(batch, self._factors(new, batch), strict=True)
+            total = log_count + sum(map(sum, new.factors.values()))
+            new.log_posterior = total if math.isfinite(total) else -math.inf
+        return new
+
+    def own_splits(self, state: Configuration, start: Start) -> Floats:
+        """Their ages, ascending."""
+        top = max(start.node, 0)
+        first, parts = self._firsts[top], []
+        for child in state.children[start]:
+            parts.append(self._ages[first : self._firsts[child.node]])
+            first = self._stops[child.node]
+        ages = np.concatenate([*parts, self._ages[first : self._stops[top]]])
+        ages.sort()
+        return ages
+
+    def count_splits(self, state: Configuration, start: Start) -> int:
+        clades = (max(start.node, 0), *(child.node for child in state.children[start]))
+        own, *lost = (self._stops[node] - self._firsts[node] for node in clades)
+        return own - sum(lost)
+
+    def _log_count(self, state: Configuration) -> float:
+        return self.count_prior.log_density(len(state.starts) - 1, self.setting.origin_age)
+
+    def _founders(self, start: Start) -> int:
+        return self.setting.founders if start.node < 0 else 1
+
+    def _factors(self, state: Configuration, starts: Sequence[Start]) -> list[tuple[float, float]]:
+        setting, parts = self.setting, list[Sequence[float] | Floats]([[len(starts)]])
+        for start in starts:
+            splits = self.own_splits(state, start)
+            ages = sorted([child.age for child in state.children[start]], reverse=True)
+            head = (*state.rates[start][:2], setting.sampling, start.age, self._founders(start))
+            parts.append([*head, start.node < 0, len(ages), len(splits), *ages])
+            if ages:
+                parts.append(len(splits) - splits.searchsorted(ages, "right"))
+            parts.append(splits[::-1])
+        used = sum(map(len, parts))
+        numbers = np.empty(size_class(used + CHUNK, self._room))
+        np.concatenate(parts, out=numbers[:used])
+        found = np.asarray(_weigh_regimes(self._priors, numbers, setting.condition)).tolist()
+        return [
+            (own + self._log_rest(state, start), prior + log_parent_weight(len(state.children[start])))
+            for start, (own, prior) in zip(starts, found, strict=False)
+        ]
+
+    def _log_rest(self, state: Configuration, start: Start) -> float:
+        """What `log_regime_factor` leaves: the conditioning from a crown, and its violation."""
+        setting, children = self.setting, state.children[start]
+        if children and setting.condition == "all" and not self._keeps_tips(state, start):
+            return -math.inf
+        if not children or self._founders(start) == 1:
+            return 0.0
+        if len(children) > MOST_SHIFTS:
+            raise InputError(
+                f"The search reached more than {MOST_SHIFTS} shifts out of the main regime, whose "
+                "conditioning from a crown is then inexact. Give a stem age."
+            )
+        ages = sorted([child.age for child in children], reverse=True)
+        ages += ages[-1:] * (next(room for room in _ROOMS if room >= len(ages)) - len(ages))
+        head = (*state.rates[start][:2], setting.sampling, start.age, len(children))
+        return -float(_weigh_crown(np.array([*head, *ages]), setting.condition))
+
+    def _keeps_tips(self, state: Configuration, start: Start) -> bool:
+        tree, nodes = self.setting.tree, [child.node for child in state.children[start]]
+        if self._founders(start) == 1:
+            return self.count_splits(state, start) >= len(nodes)
+        founders = np.flatnonzero(tree.parents == 0)
+        sides = np.searchsorted(founders, nodes, "right") - 1
+        lost = np.bincount(sides, tree.clade_sizes[nodes], len(founders))
+        return bool(np.sum(tree.clade_sizes[founders] > lost) >= 2)
+
+
+class PriorTarget(Target):
+    """With the likelihood switched off, a shift takes any of its parent's lineages in the tree.
+
+    A regime that has none left is passed over, so counts, ages and rates keep their prior exactly.
+    """
+
+    def _factors(self, state: Configuration, starts: Sequence[Start]) -> list[tuple[float, float]]:
+        priors = (prior for _, prior in super()._factors(state, starts))
+        return [(0.0, prior) for prior in priors]
+
+    def _log_rest(self, state: Configuration, start: Start) -> float:
+        return 0.0
+
+    def _log_count(self, state: Configuration) -> float:
+        total, exhausted = super()._log_count(state), []
+        for start, children in state.children.items():
+            if children:
+                splits, ages = self.own_splits(state, start), np.sort([c.age for c in children])
+                later = splits.searchsorted(ages, "right")
+                left = self._founders(start) + len(splits) - len(ages)
+                total -= np.log(left - later + np.arange(1, len(ages) + 1)).sum()
+                if not left:
+                    exhausted.append((ages[0], len(ages) + WEIGHT))
+        for rank, age in enumerate(sorted((s.age for s in state.starts[1:]), reverse=True)):
+            absent = sum(weight for end, weight in exhausted if end > age)
+            total -= math.log1p(-absent / ((WEIGHT + 1) * rank + WEIGHT))
+        return float(total)

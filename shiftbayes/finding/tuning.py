@@ -1,0 +1,116 @@
+"""Fitting the guide to the tree, from its own draws, before any chain starts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from shiftbayes.finding.configuration import Configuration, Start
+from shiftbayes.finding.count_prior import WEIGHT
+from shiftbayes.finding.guide import Cells, Costs, Guide, Stretch
+from shiftbayes.finding.pieces import Pieces, Region
+from shiftbayes.finding.target import PriorTarget, Target
+from shiftbayes.model.age_rules import Floats
+
+ROUNDS, DRAWS = 4, 24
+BONUSES, BONUS_DRAWS = 150, 6  # for so many of the likeliest pieces
+TABLE_NUMBERS = 150_000_000  # a coarser grid of rates keeps a huge tree's table below this
+REGION_SHIFTS, DIVISIONS = (0.3, 0.7, 1.5, 3.0), 8
+
+
+class Tuned(NamedTuple):
+    guide: Guide
+    divisions: list[list[Region]]
+
+    def draw(self, rng: np.random.Generator) -> Configuration:
+        return draw_whole(self.guide, rng)
+
+
+def draw_whole(guide: Guide, rng: np.random.Generator) -> Configuration:
+    origin = Start(guide.pieces, -1, float(guide.pieces.old[0]))
+    main, shifts = guide.draw(guide.pieces.whole, origin, None, rng)
+    return Configuration({origin: main} | shifts)
+
+
+def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], None]) -> Tuned:
+    """Each round refines the grid where regimes lie, and resets what a shift costs on each piece."""
+    setting = target.setting
+    pieces, plane = Pieces(setting), setting.main_prior.plane.joined(setting.shifted_prior.plane)
+    wide = np.hstack([plane.point(*p.draws) for p in (setting.main_prior, setting.shifted_prior)])
+    size = min(2304 if setting.tree.tips > 300 else 1152, TABLE_NUMBERS // len(pieces))
+    shape = round(np.sqrt(16 * size / 9)), int(np.sqrt(9 * size / 16))
+
+    # The first costs are too low, so that no arrangement is missed for want of being tried.
+    lengths = (pieces.old - pieces.young) / setting.origin_age
+    lineages = np.searchsorted(-setting.births, -pieces.young).clip(1)
+    usual, bonus, points = -0.7 * np.log(lineages), np.zeros(len(pieces)), wide
+    with np.errstate(divide="ignore"):
+        alone = np.log(target.count_prior.ratio * lengths)
+    for done in range(ROUNDS):
+        report(done, ROUNDS)
+        edges = map(_edges, wide, points, shape, (-np.inf, 0.0))
+        costs = Costs(alone + usual, alone, bonus)
+        guide = None  # frees the last table first
+        guide = Guide(
+            setting, pieces, Cells(plane, *edges), costs, flat=isinstance(target, PriorTarget)
+        )
+        drawn = [draw_whole(guide, rng) for _ in range(DRAWS)]
+        chances, weighted = np.sum([_costs(guide, target, one) for one in drawn], axis=0)
+        usual, bonus = (weighted + 1e-30 * usual) / (chances + 1e-30), np.zeros(len(pieces))
+        if 0 < done < ROUNDS - 1:
+            for piece in np.argsort(-chances)[:BONUSES].tolist():
+                if chances[piece] > 0:
+                    bonus[piece] = np.mean([guide.log_bonus(piece, rng) for _ in range(BONUS_DRAWS)])
+        points = _around_regimes(target, drawn, rng)
+    assert guide is not None
+    chances /= DRAWS
+    sizes = DIVISIONS * REGION_SHIFTS
+    return Tuned(guide, [pieces.divided(chances, most, rng) for most in sizes])
+
+
+def _edges(wide: Floats, points: Floats, count: int, lowest: float) -> Floats:
+    """Quantiles of a mixture of the prior's draws and the `points`, with wide outer cells."""
+    ends = np.quantile(wide, [0.001, 0.999])
+    ends += np.diff(ends) * [-0.15, 0.15]
+    ends = np.array([max(min(ends[0], points.min()), lowest), max(ends[1], points.max())])
+    ends[0] = lowest if np.isfinite(lowest) else ends[0]
+    places = np.unique(np.concatenate([np.linspace(*ends, 200), points[::7]]).clip(*ends))
+    below = sum(w * np.sort(p).searchsorted(places) / len(p) for w, p in ((2, wide), (5, points)))
+    below += 2 * (places - ends[0]) / np.diff(ends)
+    return np.interp(np.linspace(below[0], below[-1], count + 1), below, places)
+
+
+def _around_regimes(target: Target, drawn: list[Configuration], rng: np.random.Generator) -> Floats:
+    """Points near the rates of the regimes, mostly the large ones, whose posteriors are narrow."""
+    found = [(*r[2:4], 1 + target.count_splits(c, s)) for c in drawn for s, r in c.rates.items()]
+    x, y, sizes = np.array(found).T
+    picks = rng.choice(len(sizes), 4000, p=sizes**0.7 / np.sum(sizes**0.7))
+    scatter = rng.standard_t(2, (2, len(picks))) * 1.5 / np.sqrt(sizes[picks] + 8)
+    x, y = np.array([x, y])[:, picks] + scatter.clip(-1, 1)
+    return np.array([x, abs(y)])
+
+
+def _costs(guide: Guide, target: Target, drawn: Configuration) -> Floats:
+    """Each piece's chance of a shift in this draw, and the same times what one would cost there."""
+    pieces, found = guide.pieces, np.zeros((2, len(guide.pieces)))
+    count = len(drawn.starts) - 1
+    each = (count + 1) / ((WEIGHT + 1) * count + WEIGHT)
+    for start, rates in drawn.rates.items():
+        first, children = max(start.piece, 0), drawn.children[start]
+        if len(children) > max(2, target.count_splits(drawn, start) - 1):
+            continue  # it is drained
+        stretch = Stretch(pieces.whole, first, start.stop, start)
+        odds = guide.odds(stretch, guide.cells.nearest(rates))
+        reached, others = np.ones(len(odds), bool), np.full(len(odds), len(children))
+        for child in children:
+            reached[child.piece + 1 - first : child.stop - first] = False
+            others[child.piece - first] -= 1
+        own = first + np.flatnonzero(reached)
+        ages = (pieces.young[own] + pieces.old[own]) / 2
+        splits, lost = target.own_splits(drawn, start), np.sort([child.age for child in children])
+        lineages = len(splits) - splits.searchsorted(ages) - len(lost) + lost.searchsorted(ages)
+        lineages += target.setting.founders if start.node < 0 else 1
+        chances = odds[reached] / (1 + odds[reached])
+        found[0, own] += chances
+        found[1, own] += chances * np.log(each * (others[reached] + WEIGHT) / lineages.clip(1))
+    return found
