@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import betainc, binom
 
 from shiftbayes.model.age_rules import Floats
 
 WEIGHT = 4
+# A geometric count, of shape 1, has so heavy a tail that small trees get a second mode, in which
+# every old lineage has shifted.
+SHAPE = 4
 
 
 def log_parent_weight(shifts: int) -> float:
@@ -17,7 +21,7 @@ def log_parent_weight(shifts: int) -> float:
 
 @dataclass(frozen=True)
 class CountPrior:
-    """The number K is geometric with mean `expected`, cut off after `most`.
+    """The number K is negative binomial with shape 4 and mean `expected`, cut off after `most`.
 
     Ages are independent and uniform on (0, T). From the oldest on, each shift leaves one of the
     regimes that exist, with the weight 4 + the shifts that have left it before. Those weights sum
@@ -35,21 +39,28 @@ class CountPrior:
 
     @property
     def ratio(self) -> float:
-        return self.expected / (1 + self.expected)
+        return self.expected / (SHAPE + self.expected)
 
     def probabilities(self, counts: Any) -> Floats:
-        scale = (1 - self.ratio) / (1 - self.ratio ** (self.most + 1))
-        return np.where(counts <= self.most, scale * self.ratio**counts, 0.0)
+        chances = binom(counts + SHAPE - 1, counts) * self.ratio**counts / self._total(self.ratio)
+        return np.where(counts <= self.most, chances, 0.0)
+
+    def step(self, count: float) -> float:
+        """P(K + 1) / P(K), but for the cut."""
+        return self.ratio * (count + SHAPE) / (count + 1)
 
     def log_density(self, count: int, origin_age: float) -> float:
         """Relative to no shift, and without each regime's `log_parent_weight`."""
         if count > self.most:
             return -math.inf
         first = WEIGHT / (WEIGHT + 1)
-        orders = math.lgamma(count + 1) - math.lgamma(count + first) + math.lgamma(first)
+        orders = math.lgamma(count + SHAPE) - math.lgamma(SHAPE) - math.lgamma(count + first) + math.lgamma(first)
         return count * math.log(self.ratio / (WEIGHT + 1) / origin_age) + orders
 
     def of_branches(self, share: Any) -> Any:
         """The chance of any shift on some branches, if each falls there with the chance `share`."""
-        missed, end = self.ratio * (1 - share), self.most + 1
-        return 1 - self.probabilities(0) * (1 - missed**end) / (1 - missed)
+        return 1 - self._total(self.ratio * (1 - share)) / self._total(self.ratio)
+
+    def _total(self, ratio: Any) -> Any:
+        kept = betainc(SHAPE, self.most + 1, 1 - ratio) if math.isfinite(self.most) else 1.0
+        return kept / (1 - ratio) ** SHAPE

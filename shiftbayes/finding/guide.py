@@ -26,7 +26,7 @@ SURE = 7.0  # the largest log odds of a shift, so that no configuration is beyon
 DRAINED = -1
 # A drained regime is like pure birth at the rate DECAY, with the factor SPLITS for a split, both per
 # span of the tree, and KEPT_TIP for a tip.
-DECAY, SPLITS, KEPT_TIP, CROWDING = 2.5, 5.5, 0.03, 0.6
+DECAY, SPLITS, KEPT_TIP, CROWDING = 2.5, 7.0, 0.03, 0.7
 _BLOCK = 8 * AGES
 
 

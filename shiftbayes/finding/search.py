@@ -123,7 +123,7 @@ def search(
         stem_age: As in `Model`. The stem can then have shifts too.
         priors: NumPyro distributions for any of `lambda_M` and `mu_M`, and of `lambda_S` and
             `mu_S`, which hold for every shift.
-        expected_shifts: The mean of the geometric prior on the number of shifts.
+        expected_shifts: The mean of the prior on the number of shifts.
         max_shifts: Cut that prior off here. By default there is no limit.
         prior_only: Switch the likelihood off.
         chains: How many independent chains to run.

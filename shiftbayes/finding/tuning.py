@@ -12,7 +12,7 @@ from shiftbayes.finding.pieces import Pieces, Region
 from shiftbayes.finding.target import PriorTarget, Target
 from shiftbayes.model.age_rules import Floats
 
-ROUNDS, DRAWS = 4, 24
+ROUNDS, DRAWS = 4, 40
 BONUSES, BONUS_DRAWS = 150, 6  # for so many of the likeliest pieces
 TABLE_NUMBERS = 150_000_000  # a coarser grid of rates keeps a huge tree's table below this
 REGION_SHIFTS, DIVISIONS = (0.3, 0.7, 1.5, 3.0), 8
@@ -45,16 +45,18 @@ def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], 
     lineages = np.searchsorted(-setting.births, -pieces.young).clip(1)
     usual, bonus, points = -0.7 * np.log(lineages), np.zeros(len(pieces)), wide
     with np.errstate(divide="ignore"):
-        alone = np.log(target.count_prior.ratio * lengths)
+        log_lengths, count = np.log(lengths), 1.0
     for done in range(ROUNDS):
         report(done, ROUNDS)
         edges = map(_edges, wide, points, shape, (-np.inf, 0.0))
+        alone = log_lengths + np.log(target.count_prior.step(count))
         costs = Costs(alone + usual, alone, bonus)
         guide = None  # frees the last table first
         guide = Guide(
             setting, pieces, Cells(plane, *edges), costs, flat=isinstance(target, PriorTarget)
         )
         drawn = [draw_whole(guide, rng) for _ in range(DRAWS)]
+        count = float(np.mean([len(one.starts) - 1 for one in drawn]))
         chances, weighted = np.sum([_costs(guide, target, one) for one in drawn], axis=0)
         usual, bonus = (weighted + 1e-30 * usual) / (chances + 1e-30), np.zeros(len(pieces))
         if 0 < done < ROUNDS - 1:
