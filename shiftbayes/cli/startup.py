@@ -19,6 +19,8 @@ def use_compile_cache() -> None:
         jax.config.update("jax_compilation_cache_dir", folder)
         # With a limit, JAX also locks the folder against other processes.
         jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    # A search makes thousands of tiny calls, and handing each to another thread doubles its time.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it has a cache too

@@ -1,7 +1,10 @@
 """The exact posterior of a configuration. Only the regimes that a move changed are weighed again."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +20,7 @@ from shiftbayes.finding.tabulation import regime_of
 from shiftbayes.likelihood.crown_survival import MOST_SHIFTS
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.one_regime import CHUNK, Run, log_crown_condition, log_regime_factor
-from shiftbayes.likelihood.runtime import compiled, in_float64
+from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats, size_class
 
 BATCH = 32
@@ -25,8 +28,21 @@ _HEAD = 8
 _ROOMS = (1, 8, 32, MOST_SHIFTS)  # for shifts out of the main regime
 
 
-def _weigh(priors: tuple[RateDensity, RateDensity], numbers: Array, condition: str) -> Array:
-    """`numbers` are the count of regimes, and for each a head and three runs of ages or counts."""
+@cache
+def _program(structure: Any, shapes: tuple[Any, ...], condition: str) -> Callable[[Floats], Array]:
+    """It takes one array, which begins with the priors' numbers: each argument slows every call."""
+    ends = np.cumsum([0, *map(math.prod, shapes)])
+
+    def weigh_regimes(numbers: Array) -> Array:
+        parts = zip(pairwise(ends), shapes, strict=True)
+        priors = structure.unflatten([numbers[a:b].reshape(shape) for (a, b), shape in parts])
+        return _weigh(priors, numbers, int(ends[-1]), condition)
+
+    return compiled(weigh_regimes)
+
+
+def _weigh(priors: Sequence[RateDensity], numbers: Array, begin: int, condition: str) -> Array:
+    """From `begin`: the count of regimes, and for each a head and three runs of ages or counts."""
 
     def one(place: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         first, results = state
@@ -42,7 +58,7 @@ def _weigh(priors: tuple[RateDensity, RateDensity], numbers: Array, condition: s
         found = jnp.stack([log_likelihood, log_prior])
         return first + 2 * shifts + splits, results.at[place].set(found)
 
-    return lax.fori_loop(0, numbers[0].astype(int), one, (1, jnp.zeros((BATCH, 2))))[1]
+    return lax.fori_loop(0, numbers[begin].astype(int), one, (begin + 1, jnp.zeros((BATCH, 2))))[1]
 
 
 def _crown(numbers: Array, condition: str) -> Array:
@@ -50,16 +66,18 @@ def _crown(numbers: Array, condition: str) -> Array:
     return log_crown_condition(main, numbers[3], numbers[5:], shifts, condition=condition)
 
 
-_weigh_regimes, _weigh_crown = compiled(_weigh, "condition"), compiled(_crown, "condition")
+_weigh_crown = compiled(_crown, "condition")
 
 
 class Target:
     """The likelihood is a product over regimes, and so is the prior but for the count's."""
 
-    @in_float64
     def __init__(self, setting: Setting, count_prior: CountPrior) -> None:
         self.setting, self.count_prior = setting, count_prior
-        self._priors = jax.device_put((setting.main_prior.density, setting.shifted_prior.density))
+        densities = setting.main_prior.density, setting.shifted_prior.density
+        leaves, structure = jax.tree.flatten(densities)
+        self._priors = np.concatenate(leaves, axis=None)
+        self._program = _program(structure, tuple(map(np.shape, leaves)), setting.condition)
         tree = setting.tree
         self._ages = np.repeat(tree.ages, setting.split_counts)
         before = np.append(0, np.cumsum(setting.split_counts))
@@ -109,7 +127,7 @@ class Target:
         return self.setting.founders if start.node < 0 else 1
 
     def _factors(self, state: Configuration, starts: Sequence[Start]) -> list[tuple[float, float]]:
-        setting, parts = self.setting, list[Sequence[float] | Floats]([[len(starts)]])
+        setting, parts = self.setting, list[Sequence[float] | Floats]([self._priors, [len(starts)]])
         for start in starts:
             splits = self.own_splits(state, start)
             ages = sorted([child.age for child in state.children[start]], reverse=True)
@@ -121,7 +139,7 @@ class Target:
         used = sum(map(len, parts))
         numbers = np.empty(size_class(used + CHUNK, self._room))
         np.concatenate(parts, out=numbers[:used])
-        found = np.asarray(_weigh_regimes(self._priors, numbers, setting.condition)).tolist()
+        found = np.asarray(self._program(numbers)).tolist()
         return [
             (own + self._log_rest(state, start), prior + log_parent_weight(len(state.children[start])))
             for start, (own, prior) in zip(starts, found, strict=False)
