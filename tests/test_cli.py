@@ -5,14 +5,17 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import pytest
 import xarray
 
 import shiftbayes as sb
+from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.cli.options import parse_shift
 from tests.examples import DATA, NAMES, ROOT, SMALL
 
@@ -279,3 +282,54 @@ def test_a_curve_with_a_bootstrap_and_its_figure(run, tmp_path):
     )
     (tmp_path / "warmth.csv").write_text("0 1\n4 3\n")
     assert "Extend the curve" in run("fit", TABLE1[0], *options[:2], status=2).stderr
+
+
+def test_a_scan_and_its_files(run, tmp_path):
+    (tmp_path / "odd.nwk").write_text(SMALL.replace("a:", "'=<b>a':"))
+    result = json.loads(run("scan", "odd.nwk", "--sampling", 0.5, "--out", "out", "--json").stdout)
+    expected = sb.scan(sb.parse_tree(SMALL), sampling=0.5)
+    assert result["log_bayes_factor"] == pytest.approx(expected.log_bayes_factor)
+    assert (result["converged"], result["shifts"]) == (True, [])
+    rows = list(csv.DictReader((tmp_path / "out" / "branches.csv").read_text().splitlines()))
+    assert sum(float(row["given_shift"]) for row in rows) == pytest.approx(1)
+    assert rows[0]["first_tip"] == "'=<b>a"
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "No shift is supported" in page
+    assert "<b>" not in page
+    assert len(images(page)) == 2
+
+
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
+    command, out = ["search", str(DATA / "sim1000.nwk"), "--out", "out"], tmp_path / "out"
+    with subprocess.Popen(
+        [sys.executable, "-m", "shiftbayes", *command, "--seed", "1"],
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell starts background jobs with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while not (out / "checkpoint.npz").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(getattr(signal, stop))
+        message = process.communicate()[1]
+    assert stop == "SIGKILL" or (process.returncode, "--out out" in message) == (130, True)
+    assert "another" in run(*command, "--sampling", 0.5, status=2).stderr
+    result = json.loads(run(*command, "--json").stdout)
+    assert (result["seed"], result["converged"]) == (1, True)
+    assert not (out / "checkpoint.npz").exists()
+    assert "already holds" in run(*command, status=2).stderr
+
+    labels = sb.read_tree(command[1]).labels
+    assert result["shifts"][0]["size"] == sum(label.startswith("S") for label in labels)
+    (shift, *_) = read_model_file(out / "configuration-1.toml")["shifts"]
+    assert list(shift.tips) == result["shifts"][0]["tips"]
+    tips = list(csv.DictReader((out / "tips.csv").read_text().splitlines()))
+    assert tuple(row["tip"] for row in tips) == labels
+    with xarray.open_datatree(out / "posterior.nc", engine="netcdf4") as saved:
+        counts = saved["posterior"]["shift_count"]
+        assert float(counts.mean()) == pytest.approx(result["shift_count"]["estimate"])
+        assert saved["shifts"].sizes["shift"] == counts.sum()
+    assert len(images((out / "report.html").read_text(encoding="utf-8"))) == 3

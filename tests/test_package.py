@@ -9,7 +9,8 @@ import pytest
 import shiftbayes as sb
 from tests.examples import ROOT
 
-LAYERS = [{"trees", "likelihood"}, {"model"}, {"simulation"}, {"inference"}, {"report"}, {"cli"}]
+LAYERS = [{"trees", "likelihood"}, {"model"}, {"simulation"}, {"inference"}, {"finding"}]
+LAYERS += [{"report"}, {"cli"}]
 
 
 def python(*arguments, **options):

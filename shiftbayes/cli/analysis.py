@@ -2,7 +2,8 @@
 
 import gc
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +15,18 @@ from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.cli.startup import use_compile_cache
 from shiftbayes.report import sentences
 from shiftbayes.report.folder import ResultFolder, json_text
-from shiftbayes.report.tables import tables
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
 NOT_CONVERGED = 3
 _TABLES = ("parameters", "derived", "lineages", "bootstrap", "predictive", "sensitivity")
-_FILES = (*(f"{name}.csv" for name in _TABLES), "posterior.nc", "report.html", "result.json")
+_FILES = (*(f"{name}.csv" for name in _TABLES), "posterior.nc")
 
 
-def begin(command: str, out: Path | None, overwrite: bool) -> ResultFolder:
-    folder = ResultFolder(out, f"shiftbayes-{command}", _FILES, overwrite=overwrite)
+def begin(command: str, out: Path | None, overwrite: bool, files: Sequence[str] = _FILES) -> ResultFolder:
+    files = (*files, "report.html", "result.json")
+    folder = ResultFolder(out, f"shiftbayes-{command}", files, overwrite=overwrite)
     warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed at the end
     use_compile_cache()
     return folder
@@ -87,24 +88,36 @@ def finish(
 ) -> None:
     from shiftbayes.report.saving import write_fit
 
+    write = partial(write_fit, model=model, result=result, posterior=posterior)
+    deliver(folder, write, result, sentences.account(result), as_json)
+
+
+def deliver(
+    folder: ResultFolder,
+    write: Callable[[Path], None],
+    result: Mapping[str, Any],
+    account: sentences.Account,
+    as_json: bool,
+) -> None:
     with folder.writing() as scratch:
-        write_fit(scratch, model, result, posterior)
+        write(scratch)
     if as_json:
         print(json_text(result), end="")
     else:
-        _print(result)
-        print(f"Results are in {folder.path}" + ": open report.html." * bool(result["parameters"]))
+        _print(result, account)
+        page = (folder.path / "report.html").exists()
+        print(f"Results are in {folder.path}" + ": open report.html." * page)
     if not result["converged"]:
         raise typer.Exit(NOT_CONVERGED)
 
 
-def _print(result: Mapping[str, Any]) -> None:
-    print(sentences.question(result), *result["tree"]["adjustments"], sep="\n", end="\n\n")
-    for title, rows in tables(result):
+def _print(result: Mapping[str, Any], account: sentences.Account) -> None:
+    print(account.question, *result["tree"]["adjustments"], sep="\n", end="\n\n")
+    for title, rows in account.tables:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
         print(title, *lines, sep="\n", end="\n\n")
     if result.get("log_likelihood") is not None:
         print(f"Log-likelihood {result['log_likelihood']:.4f}, AIC {result['aic']:.2f}.")
-    closing = [*sentences.findings(result), result["verdict"], sentences.caution(result)]
+    closing = [*account.findings, result["verdict"], account.caution]
     print(*filter(None, closing), sep="\n")

@@ -10,6 +10,7 @@ import shiftbayes
 from shiftbayes.cli.check import check
 from shiftbayes.cli.demo import demo
 from shiftbayes.cli.fit import fit
+from shiftbayes.cli.places import scan, search
 from shiftbayes.cli.shift_test import test
 from shiftbayes.cli.simulate import simulate
 from shiftbayes.cli.startup import collect_garbage_rarely
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, fit, test, simulate):
+for command in (demo, check, fit, test, scan, search, simulate):
     app.command()(command)
 
 

@@ -21,10 +21,10 @@ class Checkpoint:
         seed: That of the saved search, if there is one; otherwise the one given.
     """
 
-    def __init__(self, path: Path, identity: dict[str, Any], seed: int | None) -> None:
+    def __init__(self, path: Path, identity: dict[str, Any], seed: int | None, *, resume: bool) -> None:
         self.path, self._identity, self.seed = path, identity, seed
         self._saved: dict[str, Any] | None = None
-        if not path.exists():
+        if not (resume and path.exists()):
             return
         try:
             with np.load(path) as file:

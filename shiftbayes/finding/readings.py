@@ -15,7 +15,7 @@ from shiftbayes.finding.setting import Setting
 from shiftbayes.model.age_rules import Floats
 
 PRIOR_FACTORS, FEWEST_EFFECTIVE = (0.1, 0.5, 1.0, 2.0, 10.0), 50
-FEWEST_DRAWS, CONFIGURATIONS = 10, 10
+FEWEST_DRAWS, CONFIGURATIONS = 10, 5
 
 
 def shift_count(draws: Draws, prior: CountPrior) -> dict[str, Any]:

@@ -111,6 +111,7 @@ def search(
     chains: int = 4,
     minutes: float = 60.0,
     checkpoint: str | os.PathLike[str] | None = None,
+    resume: bool = True,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> Search:
@@ -128,7 +129,8 @@ def search(
         prior_only: Switch the likelihood off.
         chains: How many independent chains to run.
         minutes: Stop after this long, converged or not.
-        checkpoint: A file in which the chains are kept as they run. If it exists, they go on from it.
+        checkpoint: A file in which the chains are kept as they run.
+        resume: Whether to go on from that file, if it exists, or to replace it.
         seed: Repeats a run. By default a fresh one is drawn and recorded.
         progress: Whether to show a progress bar. By default it shows on a terminal.
 
@@ -150,7 +152,7 @@ def search(
     saved = None
     if checkpoint is not None:
         identity = setting.record("search", 0, **options)["settings"] | {"tree": tree.content_sha256}
-        saved = Checkpoint(Path(checkpoint), identity, seed)
+        saved = Checkpoint(Path(checkpoint), identity, seed, resume=resume)
     seed = resolve_seed(saved.seed if saved else seed)
     target = (PriorTarget if prior_only else Target)(setting, prior)
     for_guide, for_evidence, *streams = np.random.default_rng(seed).spawn(2 + chains)

@@ -2,7 +2,7 @@
 
 import json
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -21,13 +21,23 @@ if TYPE_CHECKING:
 LEVEL = 0.95
 
 
-def summarize(fit: "DataTree | Maximum | Bootstrap | ShiftTest") -> dict[str, Any]:
-    """What `result.json` holds, from the result of `sample`, `maximize`, `bootstrap` or `test`.
+@runtime_checkable
+class Summarized(Protocol):
+    """A scan or a search."""
+
+    @property
+    def summary(self) -> dict[str, Any]: ...
+
+
+def summarize(fit: "DataTree | Maximum | Bootstrap | ShiftTest | Summarized") -> dict[str, Any]:
+    """What `result.json` holds, from the result of any analysis.
 
     `parameters` has each parameter's `estimate` (posterior mean, or maximum) and its interval
     `lower` to `upper` (equal-tailed 95%, or by profile likelihood). `derived` has the same for the
     net rates and for each shifted rate's change from its parent's.
     """
+    if isinstance(fit, Summarized):
+        return fit.summary
     if isinstance(fit, Maximum):
         return _of_maximum(fit)
     if isinstance(fit, Bootstrap):

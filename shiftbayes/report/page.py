@@ -14,33 +14,34 @@ from shiftbayes.conditions import CONDITIONS
 from shiftbayes.model.model import Model
 from shiftbayes.report import sentences
 from shiftbayes.report.figures import posterior_figure, predictive_figure, rates_figure
-from shiftbayes.report.tables import tables
 from shiftbayes.report.tree_figure import tree_figure
 
 if TYPE_CHECKING:
     from xarray import DataTree
 
 
-def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | None") -> str:
+def page_from(template: str, **fields: Any) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("shiftbayes", "report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    return templates.get_template("report.html").render(
+    return templates.get_template(template).render(**fields)
+
+
+def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | None") -> str:
+    return page_from(
+        "fit.html",
         result=result,
-        question=sentences.question(result),
-        caution=sentences.caution(result),
-        findings=sentences.findings(result),
-        tables=tables(result),
-        predictive_image=_image(predictive_figure(result)) if "predictive" in result else None,
+        **sentences.account(result)._asdict(),
+        predictive_image=image_of(predictive_figure(result)) if "predictive" in result else None,
         equations=_equations(model),
         conditioned_on=CONDITIONS[model.condition],
-        rates_image=_image(rates_figure(model, result, posterior)) if model.varies else None,
-        tree_image=_image(tree_figure(model, result)),
+        rates_image=image_of(rates_figure(model, result, posterior)) if model.varies else None,
+        tree_image=image_of(tree_figure(model, result)),
         posterior_image=None
         if posterior is None
-        else _image(posterior_figure(model, posterior, result)),
+        else image_of(posterior_figure(model, posterior, result)),
     )
 
 
@@ -54,7 +55,7 @@ def _equations(model: Model) -> str:
     return "eq. 14" if model.shifts else "eq. B4, which is that of Nee et al. (1994)"
 
 
-def _image(figure: Figure) -> str:
+def image_of(figure: Figure) -> str:
     """An SVG as a data address. As an image it can run no script, whatever the labels say."""
     svg = io.BytesIO()
     # The browser draws the text, so a glyph that Matplotlib's font lacks does not matter.

@@ -1,9 +1,10 @@
 """A result in plain sentences."""
 
 import math
+from typing import NamedTuple
 
 from shiftbayes.errors import listing
-from shiftbayes.report.tables import Result, number, probability
+from shiftbayes.report.tables import Result, Table, number, probability, tables
 
 _LINEAGES = {
     "observed": "any lineage of the tree",
@@ -19,7 +20,20 @@ _CHANGES = {
 _GRADES = ((math.log(150), "very strong"), (math.log(20), "strong"), (math.log(3), "positive"))
 
 
-def caution(result: Result) -> str:
+class Account(NamedTuple):
+    """What the terminal and the page both say."""
+
+    question: str
+    tables: list[Table]
+    findings: list[str]
+    caution: str
+
+
+def account(result: Result) -> Account:
+    return Account(_question(result), tables(result), _findings(result), _caution(result))
+
+
+def _caution(result: Result) -> str:
     """The label that every output of an uncorrected likelihood carries."""
     kind = result["settings"]["likelihood"]
     if kind == "corrected":
@@ -30,19 +44,24 @@ def caution(result: Result) -> str:
     )
 
 
-def question(result: Result) -> str:
+def _question(result: Result) -> str:
     """The tree and the model."""
-    tree, settings = result["tree"], result["settings"]
+    settings = result["settings"]
     shifts = " ".join(map(_shift, settings["shifts"])) or "No shift."
-    stem = "" if settings["stem_age"] is None else f", stem age {settings['stem_age']:.6g}"
     laws = "".join(
         f"{rate}_{regime} {_law(law)}. "
         for regime, pair in settings["rates"].items()
         for rate, law in pair.items()
         if _law(law)
     )
+    return setting_of(result, f"{shifts} {laws}".strip())
+
+
+def setting_of(result: Result, model: str) -> str:
+    tree, settings = result["tree"], result["settings"]
+    stem = "" if settings["stem_age"] is None else f", stem age {settings['stem_age']:.6g}"
     return (
-        f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {shifts} {laws}"
+        f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {model} "
         f"Condition '{settings['condition']}', sampling {settings['sampling']:g}{stem}."
     )
 
@@ -67,7 +86,7 @@ def _shift(shift: Result) -> str:
     return f"Shift {shift['name']}{nested} above {listing(shift['tips'])} ({size}) at {when}."
 
 
-def findings(result: Result) -> list[str]:
+def _findings(result: Result) -> list[str]:
     """What was found; nothing if the run cannot be trusted."""
     if not result["converged"]:
         return []
@@ -100,6 +119,13 @@ def _net_rates(result: Result) -> list[str]:
     return sentences or [f"{subject} in the main clade is {net('M')}."]
 
 
+def claim(log_bayes_factor: float, what: str) -> str:
+    for least, grade in _GRADES:
+        if abs(log_bayes_factor) >= least:
+            return f"There is {grade} evidence {'for' if log_bayes_factor > 0 else 'against'} {what}"
+    return f"The tree says little for or against {what}"
+
+
 def _evidence(result: Result) -> list[str]:
     if "log_bayes_factor" not in result:
         return []
@@ -110,22 +136,17 @@ def _evidence(result: Result) -> list[str]:
     if len(settings["shifts"]) > 1:
         what = f"the shift{'s' * (len(names) > 1)} {', '.join(names)}"
     change = f"{what} in {_CHANGES[settings['change']]}"
-    grade = next((grade for least, grade in _GRADES if abs(factor) >= least), None)
-    claim = f"There is {grade} evidence {'for' if factor > 0 else 'against'} {change}"
-    if grade is None:
-        claim = f"The tree says little for or against {change}"
     p_value = ""
     if ratio["replicates"]:
         p_value = f", with p = {ratio['p_value']:.3g} from {ratio['replicates']:,} simulated trees"
     sentences = [
-        f"{claim}: the log Bayes factor over {result['null']} is {factor:.2f} (numerical error "
+        f"{claim(factor, change)}: the log Bayes factor over {result['null']} is {factor:.2f} (numerical error "
         f"{result['log_bayes_factor_error']:.3f}). Twice the log-likelihood ratio is "
         f"{ratio['statistic']:.2f}{p_value}."
     ]
     if any("tips" in shift for shift in result["settings"]["shifts"]):
         sentences.append(
-            "If you picked this clade by looking at the tree, that overstates the evidence, and "
-            "you need a scan over all branches. Until `shiftbayes scan` is released, "
-            "`--lineage any@AGE` does that for one age."
+            "If you picked this clade by looking at the tree, that overstates the evidence. "
+            "Use `shiftbayes scan`, which pays for looking at every branch."
         )
     return sentences

@@ -23,16 +23,22 @@ def csv_files(result: Result) -> dict[str, str]:
         "converged": result["converged"],
         "likelihood": kind if kind == "corrected" else f"uncorrected ({kind})",
     }
-    files = {}
-    for name, rows in sections.items():
-        if rows:
-            text = io.StringIO()
-            columns = dict.fromkeys(column for row in [*rows, labels] for column in row)
-            writer = csv.DictWriter(text, columns, lineterminator="\n")
-            writer.writeheader()
-            writer.writerows(row | labels for row in rows)
-            files[f"{name}.csv"] = text.getvalue()
-    return files
+    return {f"{name}.csv": csv_text(rows, labels) for name, rows in sections.items() if rows}
+
+
+def csv_text(rows: list[dict[str, Any]], labels: dict[str, Any]) -> str:
+    """Every row ends with the `labels`."""
+    text = io.StringIO()
+    columns = dict.fromkeys(column for row in [*rows, labels] for column in row)
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(row | labels for row in rows)
+    return text.getvalue()
+
+
+def clade_cells(clade: Mapping[str, Any]) -> dict[str, Any]:
+    first, last = (as_text(clade["tips"][end]) for end in (0, -1))
+    return {"first_tip": first, "last_tip": last, "size": clade["size"]}
 
 
 def _named(section: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -43,18 +49,11 @@ def _lineages(result: Result) -> list[dict[str, Any]]:
     if "lineages" not in result:
         return []
     unobserved = {"tips": [""], "size": 0, "probability": result["unobserved_probability"]}
-    return [
-        {
-            "first_tip": _as_text(row["tips"][0]),
-            "last_tip": _as_text(row["tips"][-1]),
-            "size": row["size"],
-            "probability": row["probability"],
-        }
-        for row in [*result["lineages"], unobserved]
-    ]
+    rows = [*result["lineages"], unobserved]
+    return [clade_cells(row) | {"probability": row["probability"]} for row in rows]
 
 
-def _as_text(label: str) -> str:
+def as_text(label: str) -> str:
     """A spreadsheet would run a label that starts like a formula."""
     return "'" + label if label.lstrip().startswith(("=", "+", "-", "@")) else label
 

@@ -1,7 +1,7 @@
 """A result's numbers as tables, for the terminal and the page."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 Result = Mapping[str, Any]
@@ -26,7 +26,6 @@ def probability(value: float) -> str:
 
 
 def tables(result: Result) -> list[Table]:
-    """Those that the result has rows for, without the columns that would be empty."""
     sections = {
         "Rates": _estimates(result, result["parameters"]),
         "Net rates and changes": _estimates(result, result["derived"]),
@@ -37,6 +36,11 @@ def tables(result: Result) -> list[Table]:
         "Posterior predictive check": _predictive(result),
         "Sensitivity to the shifted rates' priors": _sensitivity(result),
     }
+    return tables_of(sections)
+
+
+def tables_of(sections: Mapping[str, Iterable[dict[str, str]]]) -> list[Table]:
+    """Those that have rows, without the columns that would be empty."""
     found = []
     for title, section in sections.items():
         rows = list(section)

@@ -1,0 +1,123 @@
+"""`shiftbayes scan` and `shiftbayes search`."""
+
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Annotated, Any
+
+from typer import Context, Exit, Option
+
+import shiftbayes as sb
+from shiftbayes.cli import analysis, options
+from shiftbayes.cli.analysis import given
+from shiftbayes.report import places
+from shiftbayes.report.folder import ResultFolder
+
+INTERRUPTED = 130
+CHECKPOINT = "checkpoint.npz"
+_SCAN_FILES = ("shifts.csv", "branches.csv", "ages.csv")
+_SEARCH_FILES = (
+    *(f"{name}.csv" for name in ("shifts", "branches", "tips", "shift_count", "rates_through_time")),
+    *(f"configuration-{number}.toml" for number in range(1, 6)),
+    "posterior.nc",
+)
+Condition = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="subclade (default): both crown lineages and every shifted one leave tips. all: and "
+        "each of them keeps tips of its own regime.",
+    ),
+]
+Prior = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=PRIOR",
+        help="Replace the prior of lambda_M, mu_M, lambda_S or mu_S: 'mu_S=Exponential(10)'. "
+        "Repeatable.",
+    ),
+]
+
+
+def scan(
+    context: Context,
+    tree_file: options.TreeFile,
+    condition: Condition = None,
+    sampling: options.Sampling = None,
+    stem_age: options.StemAge = None,
+    prior: Prior = None,
+    allow_polytomies: options.AllowPolytomies = False,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, help="Only recorded: a scan is not random.")
+    ] = 0,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """One shift, anywhere: the exact probability of each branch."""
+    folder = analysis.begin("scan", out, overwrite, _SCAN_FILES)
+    found = sb.scan(analysis.tree_from(context.params), **_setting(context.params))
+    _finish(folder, found, found.summary | {"seed": seed}, as_json)
+
+
+def search(
+    context: Context,
+    tree_file: options.TreeFile,
+    condition: Condition = None,
+    sampling: options.Sampling = None,
+    stem_age: options.StemAge = None,
+    prior: Prior = None,
+    expected_shifts: Annotated[
+        float | None, Option(metavar="N", help="The prior's mean number of shifts. Default: 1.")
+    ] = None,
+    max_shifts: Annotated[
+        int | None, Option(metavar="N", help="Allow no more than this. Default: no limit.")
+    ] = None,
+    prior_only: Annotated[bool, Option("--prior-only", help="Switch the likelihood off.")] = False,
+    chains: Annotated[int | None, Option(metavar="N", help="Independent chains. Default: 4.")] = None,
+    minutes: Annotated[
+        float | None, Option(metavar="N", help="The time limit, converged or not. Default: 60.")
+    ] = None,
+    allow_polytomies: options.AllowPolytomies = False,
+    seed: options.Seed = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Any number of shifts, anywhere.
+
+    A search that was interrupted, or ran out of time, goes on when given the same --out.
+    """
+    unfinished = out is not None and (out / CHECKPOINT).is_file()
+    folder = analysis.begin("search", out, overwrite or unfinished, _SEARCH_FILES)
+    checkpoint = folder.path / CHECKPOINT
+    hint = f"To go on, repeat the command with --out {folder.path} and without --overwrite."
+    try:
+        found = sb.search(
+            analysis.tree_from(context.params),
+            **_setting(context.params),
+            **given(expected_shifts=expected_shifts, chains=chains, minutes=minutes),
+            max_shifts=max_shifts,
+            prior_only=prior_only,
+            checkpoint=checkpoint,
+            resume=not overwrite,
+            seed=seed,
+        )
+        result = found.summary | ({} if found.converged else {"verdict": f"{found.verdict} {hint}"})
+        _finish(folder, found, result, as_json)
+    except KeyboardInterrupt:
+        print("Interrupted." + f" {hint}" * checkpoint.exists(), file=sys.stderr)
+        raise Exit(INTERRUPTED) from None
+    checkpoint.unlink()
+
+
+def _setting(flags: Mapping[str, Any]) -> dict[str, Any]:
+    texts = options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'")
+    chosen = given(**{key: flags[key] for key in ("condition", "sampling", "stem_age")})
+    return chosen | {"priors": analysis.priors_from(texts)}
+
+
+def _finish(folder: ResultFolder, found: Any, result: dict[str, Any], as_json: bool) -> None:
+    from shiftbayes.report.place_files import write_places
+
+    analysis.deliver(folder, partial(write_places, found=found, result=result), result, places.account(result), as_json)

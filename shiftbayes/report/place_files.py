@@ -1,0 +1,95 @@
+"""The files of a scan or a search."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from shiftbayes.conditions import CONDITIONS
+from shiftbayes.finding.scan import Scan
+from shiftbayes.finding.search import Search
+from shiftbayes.report import place_figures, places
+from shiftbayes.report.folder import json_text
+from shiftbayes.report.page import image_of, page_from
+from shiftbayes.report.spreadsheets import as_text, clade_cells, csv_text
+from shiftbayes.report.tables import Result
+
+Rows = Iterable[dict[str, Any]]
+
+
+def write_places(folder: Path, found: Scan | Search, result: Result) -> None:
+    sections = {"shifts": _candidates(result), "branches": _branches(found)}
+    texts = {"result.json": json_text(result), "report.html": _page(found, result)}
+    if isinstance(found, Search):
+        count, curves = result["shift_count"], result["rates_through_time"]
+        counts = {"shifts": range(len(count["prior"])), "prior": count["prior"]}
+        bands = {f"{r}_{k}": v for r in ("speciation", "extinction", "net") for k, v in curves[r].items()}
+        sections |= {
+            "tips": _rows({"tip": map(as_text, found.setting.tree.labels)} | found.tips),
+            "shift_count": _rows(counts | {"probability": count["probabilities"]}),
+            "rates_through_time": _rows({"age": curves["ages"]} | bands),
+        }
+        for number, configuration in enumerate(found.configurations, 1):
+            texts[f"configuration-{number}.toml"] = _model_file(configuration, result["settings"])
+        found.posterior.to_netcdf(folder / "posterior.nc", engine="netcdf4")
+    else:
+        edges, chances = result["age"]["edges"], result["age"]["probabilities"]
+        sections["ages"] = _rows({"youngest": edges[:-1], "oldest": edges[1:], "probability": chances})
+    labels = {"converged": result["converged"]}
+    for name, rows in sections.items():
+        if rows := list(rows):
+            texts[f"{name}.csv"] = csv_text(rows, labels)
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def _page(found: Scan | Search, result: Result) -> str:
+    figures = {"Tree": place_figures.coloured_tree_figure(found)}
+    if isinstance(found, Search):
+        figures["Number of shifts, against its prior"] = place_figures.count_figure(result)
+        figures["Rates through time"] = place_figures.through_time_figure(result)
+    else:
+        figures["Age of the shift"] = place_figures.age_figure(result)
+    return page_from(
+        "places.html",
+        result=result,
+        **places.account(result, most_rows=200)._asdict(),
+        conditioned_on=CONDITIONS[found.setting.condition],
+        images={title: image_of(figure) for title, figure in figures.items()},
+    )
+
+
+def _rows(columns: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    lists = (one.tolist() if isinstance(one, np.ndarray) else one for one in columns.values())
+    return (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
+
+
+def _candidates(result: Result) -> Rows:
+    for one in result["candidates"]:
+        row = clade_cells(one) | {key: one[key] for key in ("supported", "probability", "log_bayes_factor")}
+        parts = {f"{part}_{k}": v for part in ("age", "before", "after") for k, v in one[part].items()}
+        yield row | {"branches": len(one["branches"])} | parts
+
+
+def _branches(found: Scan | Search) -> Rows:
+    tree, setting = found.setting.tree, found.setting
+    rows = _rows({"youngest": tree.ages, "oldest": setting.tops} | found.branches)
+    for node, row in enumerate(rows):
+        if node or setting.founders == 1:
+            yield {"node": node} | clade_cells(tree.clade_description(node)) | row
+
+
+def _model_file(configuration: Result, settings: Result) -> str:
+    """For `fit --model`. Shift S1 is candidate 1."""
+
+    def line(key: str, value: Any) -> str:
+        # JSON's strings are TOML's, but for one control character.
+        return f"{key} = {json.dumps(value, ensure_ascii=False)}\n".replace("\x7f", "\\u007f")
+
+    kept = (key for key in ("condition", "sampling", "stem_age") if settings[key] is not None)
+    shifts = zip(configuration["candidates"], configuration["shifts"], strict=True)
+    return "".join(line(key, settings[key]) for key in kept) + "".join(
+        f"\n[shifts.S{place + 1}]\n{line('tips', shift['tips'])}" for place, shift in shifts
+    )
