@@ -12,6 +12,7 @@ from pathlib import Path
 
 import ranks
 import rejections
+import searches
 
 
 def scores(trees):
@@ -29,9 +30,11 @@ CHECKS = {
     "ranks": partial(ranks.check, ranks.ORDINARY),
     "sparse-ranks": partial(ranks.check, ranks.SPARSE),
     # These posteriors take several seconds each.
-    "nested-ranks": lambda trees: ranks.check(ranks.NESTED, 2 * trees // 5),
-    "trend-ranks": lambda trees: ranks.check(ranks.TRENDS, 2 * trees // 5),
+    "nested-ranks": lambda trees: ranks.check(ranks.NESTED, 3 * trees // 10),
+    "trend-ranks": lambda trees: ranks.check(ranks.TRENDS, 3 * trees // 10),
     "rejections": rejections.check,
+    "count-ranks": lambda trees: searches.count_ranks(2 * trees // 5),
+    "false-shifts": lambda trees: searches.false_shifts(2 * trees // 5),
 }
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ def _log_mass_of_shifts(
         if not shifts or state.log_posterior == -math.inf:
             return -math.inf
         whole = tuned.guide.pieces.whole
-        proposed = tuned.guide.log_density(whole, origin, main, dict(shifts), given=False)
+        proposed = tuned.guide.log_density(whole, origin, main, dict(shifts), {}, given=False)
         return state.log_posterior - proposed
 
     tables = [table for table in draws.tables if len(table) > 1]

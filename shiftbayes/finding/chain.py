@@ -13,6 +13,7 @@ from shiftbayes.finding.target import Target
 from shiftbayes.finding.tuning import Tuned
 from shiftbayes.model.age_rules import Floats
 
+KEEPING = 0.8  # the share of redraws in which a branch's shift keeps its rates
 _piece = attrgetter("piece")
 
 
@@ -25,7 +26,7 @@ class Chain:
     """
 
     def __init__(self, target: Target, tuned: Tuned, rng: np.random.Generator) -> None:
-        self._target, self._guide, self._divisions, self.rng = target, *tuned, rng
+        self._target, self._guide, self._divisions, self._backbone, self.rng = target, *tuned, rng
         self._tuned = tuned
         self.tables: list[Floats] = []
         self.log_likelihoods: list[float] = []
@@ -50,8 +51,10 @@ class Chain:
     def sweep(self) -> None:
         for region in self._divisions[self.rng.integers(len(self._divisions))]:
             self._redraw(region)
-        for _ in range(math.ceil((len(self.state.starts) - 1) / 4)):
+        for _ in range(math.ceil((len(self.state.starts) - 1) / 8)):
             self._slide()
+        for _ in range(self._backbone.moves):
+            self.state = self._backbone.move(self.state, self.rng)
         self._step_rates()
         self.tables.append(self.state.table())
         self.log_likelihoods.append(self.state.log_likelihood)
@@ -74,10 +77,11 @@ class Chain:
             if region.pieces[region.pieces.searchsorted(start.piece)] == start.piece
         }
         entering, given = state.rates[above], top > 0 or self.rng.random() < 0.3
-        renewed, new = guide.draw(region, above, entering if given else None, self.rng)
-        if old or new or not given:
-            log_ratio = guide.log_density(region, above, entering, old, given=given)
-            log_ratio -= guide.log_density(region, above, renewed, new, given=given)
+        keeping = self.rng.random() < KEEPING
+        renewed, new = guide.draw(region, above, entering if given else None, self.rng, old if keeping else {})
+        if old != new or not given:
+            log_ratio = guide.log_density(region, above, entering, old, new if keeping else {}, given=given)
+            log_ratio -= guide.log_density(region, above, renewed, new, old if keeping else {}, given=given)
             self._consider(state.replaced([*old], new | {above: renewed}), log_ratio)
 
     def _slide(self) -> None:
@@ -108,13 +112,12 @@ class Chain:
         """A random step for every regime. They are independent, so each is judged alone."""
         state, rng = self.state, self.rng
         sizes = np.array([self._target.count_splits(state, start) for start in state.starts])
-        steps = rng.normal(size=(3, len(sizes))) * rng.lognormal(0, 0.7, len(sizes))
-        steps *= 1.2 / np.sqrt(sizes + 1)
-        # The third step is along the ridge of equal net rates.
-        x, y = np.array([rates[2:4] for rates in state.rates.values()]).T + steps[:2] + steps[2]
+        steps = rng.normal(size=(2, len(sizes))) * rng.lognormal(0, 0.5, len(sizes)) * [[1.3], [3]]
+        x, y = np.array([rates[2:4] for rates in state.rates.values()]).T + steps / np.sqrt(sizes + 1)
+        y = abs(y)
         speciation, extinction, log_area = self._guide.cells.plane.rates(x, y)
         rows = np.column_stack([speciation, extinction, x, y, log_area]).tolist()
-        moved = {s: Rates(*row) for s, row in zip(state.starts, rows, strict=True) if row[3] >= 0}
+        moved = {s: Rates(*row) for s, row in zip(state.starts, rows, strict=True)}
         trial = self._target.weigh(Configuration(state.rates | moved), state)
         rates, factors = state.rates.copy(), state.factors.copy()
         for (start, new), luck in zip(moved.items(), rng.exponential(size=len(moved)), strict=True):

@@ -8,6 +8,7 @@ a draw jumps between arrangements of several shifts that no chain of small moves
 
 import math
 from bisect import bisect_right
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -35,8 +36,9 @@ class Cells:
 
     def __init__(self, plane: RatePlane, x: Floats, y: Floats) -> None:
         self.plane, self._x, self._y = plane, x.tolist(), y.tolist()
+        self.x, self.y, self.y_edges = x[:-1] + np.diff(x) / 2, y[:-1] + np.diff(y) / 2, y
         self.log_areas = np.log(np.outer(np.diff(x), np.diff(y))).ravel()
-        centres = np.meshgrid(x[:-1] + np.diff(x) / 2, y[:-1] + np.diff(y) / 2, indexing="ij")
+        centres = np.meshgrid(self.x, self.y, indexing="ij")
         *self.centres, self._log_stretch = plane.rates(*map(np.ravel, centres))
 
     def log_masses(self, prior: RatePrior) -> Floats:
@@ -106,9 +108,19 @@ class Guide:
         self._log_main = _normalised(log_main + (0.0 if flat else self._sum_from_tips(setting)))
 
     def draw(
-        self, region: Region, above: Start, entering: Rates | None, rng: np.random.Generator
+        self,
+        region: Region,
+        above: Start,
+        entering: Rates | None,
+        rng: np.random.Generator,
+        old: Mapping[Start, Rates],
     ) -> tuple[Rates, dict[Start, Rates]]:
-        """The rates that enter a region, which at the root may be None to draw them; and its shifts."""
+        """The rates that enter a region, which at the root may be None to draw them; and its shifts.
+
+        A branch's first shift keeps the rates of its first `old` one, and on the same piece its age
+        too. What has not changed then neither takes time nor adds noise to the acceptance.
+        """
+        firsts = _firsts(old)
         if entering is None:
             entering, state = self._draw_regime(-1, rng)
         else:
@@ -120,16 +132,31 @@ class Guide:
             for place in np.flatnonzero(rng.random(len(odds)) * (1 + odds) < odds).tolist():
                 if (place := place + stretch.first) >= free:
                     piece, free = int(region.pieces[place]), int(region.stops[place])
-                    young, old = self._span(piece, stretch.start.age)
-                    start = Start(self.pieces, piece, young + (old - young) * rng.random())
-                    drawn[start], state = self._draw_regime(piece, rng)
+                    twin = start = firsts.pop(self.pieces.nodes[piece], None)
+                    if start is None or start.piece != piece:
+                        age = rng.uniform(*self._span(piece, stretch.start.age))
+                        start = Start(self.pieces, piece, age)
+                    if twin is None:
+                        drawn[start], state = self._draw_regime(piece, rng)
+                    else:
+                        (state, log_chance), *_ = self._states_given(piece, old[twin])
+                        state = state if -rng.exponential() < log_chance else DRAINED
+                        drawn[start] = old[twin]
                     pending.append((Stretch(region, place, free, start), state))
         return entering, dict(sorted(drawn.items(), key=lambda item: item[0].order))
 
     def log_density(
-        self, region: Region, top: Start, entering: Rates, shifts: dict[Start, Rates], *, given: bool
+        self,
+        region: Region,
+        top: Start,
+        entering: Rates,
+        shifts: Mapping[Start, Rates],
+        old: Mapping[Start, Rates],
+        *,
+        given: bool,
     ) -> float:
         """That of `draw`, with the `entering` rates `given` to it or not."""
+        firsts = _firsts(old)
         states = [(self.cells.nearest(entering), 0.0)] if given else self._states(-1, entering)
         whole = Stretch(region, 0, len(region.pieces), top)
         regimes: list[tuple[Stretch, list[Stretch], list[tuple[int, float]]]] = [(whole, [], states)]
@@ -138,11 +165,13 @@ class Guide:
             place = int(region.pieces.searchsorted(start.piece))
             while above[-1][0].stop <= place:
                 above.pop()
-            young, old = self._span(start.piece, above[-1][0].start.age)
-            total -= math.log(old - young) if old > young else math.inf
+            young, oldest = self._span(start.piece, above[-1][0].start.age)
+            if (twin := firsts.pop(start.node, None)) is not start:
+                total -= math.log(oldest - young) if oldest > young else math.inf
             stretch = Stretch(region, place, int(region.stops[place]), start)
             above[-1][1].append(stretch)
-            regimes.append((stretch, [], self._states(start.piece, rates)))
+            weighed = self._states if twin is None else self._states_given
+            regimes.append((stretch, [], weighed(start.piece, rates)))
             above.append(regimes[-1])
         for stretch, children, states in regimes:
             terms = [weight + self._log_walk(stretch, children, state) for state, weight in states]
@@ -212,6 +241,12 @@ class Guide:
             states.append((DRAINED, math.log(drained) + density))
         return states
 
+    def _states_given(self, piece: int, rates: Rates) -> list[tuple[int, float]]:
+        """The same states, with their log chances if these rates are kept."""
+        drained = self._after(piece)[1]
+        own = [(self.cells.nearest(rates), math.log1p(-drained))]
+        return [*own, (DRAINED, math.log(drained))] if drained else own
+
     def _span(self, piece: int, below: float) -> tuple[float, float]:
         return float(self.pieces.young[piece]), min(float(self.pieces.old[piece]), below)
 
@@ -245,6 +280,10 @@ class Guide:
             self._log_after[:, block] = np.maximum(after, -80).T
         origin = table(alone_table, np.array([setting.origin_age]), 0.0)[0]
         return pending[-1] + setting.founders * origin
+
+
+def _firsts(shifts: Mapping[Start, Rates]) -> dict[int, Start]:
+    return {start.node: start for start in reversed(list(shifts))}
 
 
 def _normalised(logs: Floats) -> Floats:

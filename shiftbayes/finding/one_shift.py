@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from jax import Array, lax
 
+from shiftbayes.finding.clade_weights import CladeWeights
 from shiftbayes.finding.rate_integrals import Indices, Integrand, RateIntegrals
 from shiftbayes.finding.setting import Setting
 from shiftbayes.finding.tabulation import alone_table, by_age_and_rates, regime_of, split_table
@@ -13,7 +14,7 @@ from shiftbayes.likelihood.lineage import log_alone
 from shiftbayes.likelihood.lineage_choice import log_choice_probability
 from shiftbayes.likelihood.nee import Origin, WeightedAges
 from shiftbayes.likelihood.runtime import compiled
-from shiftbayes.model.age_rules import AgeGrid, AgeRules, Floats
+from shiftbayes.model.age_rules import AgeRules, Floats
 
 CHOICES = 512
 
@@ -37,18 +38,9 @@ def _choice_table(sampling: Array, rows: Array, births: WeightedAges) -> Array:
 
 
 class Integrands:
-    """A clade's splits are weights on one grid of ages, so the rest of the tree is a difference."""
-
     def __init__(self, setting: Setting) -> None:
-        self._setting, tree = setting, setting.tree
-        youngest = min(1e-3 * setting.origin_age, 0.02 / setting.rate)
-        self._grid = AgeGrid(setting.origin_age, -youngest, 160)
-        splitting = np.flatnonzero(setting.split_counts)
-        terms = self._grid.polynomials(tree.ages[splitting], setting.split_counts[splitting])
-        self._totals = np.zeros((len(splitting) + 1, len(self._grid.ages)))
-        for degree, values in enumerate(terms):
-            np.cumsum(values, out=self._totals[1:, degree])
-        self._ends = np.searchsorted(splitting, [np.arange(len(tree.ages)), tree.clade_stops])
+        self._setting, self._weights = setting, CladeWeights(setting, 160)
+        self._splits = partial(self._weights.table, split_table)
 
     def log_evidence_without_shift(self) -> tuple[float, float]:
         """And its error."""
@@ -59,7 +51,7 @@ class Integrands:
 
         ends = np.array([[0], [1]])
         found = RateIntegrals(
-            Integrand(setting.main_prior, self._inside, self._splits, *ends, founders)
+            Integrand(setting.main_prior, self._weights.inside, self._splits, *ends, founders)
         )
         return float(found.logs[0]), float(found.errors[0])
 
@@ -70,17 +62,14 @@ class Integrands:
             return self._alone(ages[places], *rates)
 
         prior = self._setting.shifted_prior
-        return Integrand(prior, self._inside, self._splits, first, stop, log_factor)
+        return Integrand(prior, self._weights.inside, self._splits, first, stop, log_factor)
 
     def main(self, ages: Floats, first: Indices, stop: Indices) -> Integrand:
         """All the rest of eq. 14."""
         setting = self._setting
         origin = Origin(np.float64(setting.origin_age), np.float64(setting.founders))  # type: ignore[arg-type]
         table = partial(main_table, origin, setting.sampling, condition=setting.condition)
-        births = self._births(ages)
-
-        def outside(branches: Indices) -> Floats:
-            return self._totals[-1] - self._inside(branches)
+        births = AgeRules(setting.model.laws, setting.tree.tips).crossings(setting.births, ages)
 
         def log_factor(places: Indices, *rates: Floats) -> Floats:
             return by_age_and_rates(table, ages[places], *rates)
@@ -95,20 +84,7 @@ class Integrands:
             return np.concatenate(values)[: pairs.shape[1]].reshape(len(places), -1)
 
         prior = setting.main_prior
-        return Integrand(prior, outside, self._splits, first, stop, log_factor, log_choice)
-
-    def _births(self, ages: Floats) -> WeightedAges:
-        setting = self._setting
-        rules = AgeRules(setting.model.laws, setting.tree.tips)
-        return rules.crossings(setting.births, ages)
-
-    def _inside(self, branches: Indices) -> Floats:
-        first, stop = self._ends[:, branches]
-        return self._totals[stop] - self._totals[first]
-
-    def _splits(self, *rates: Floats) -> Floats:
-        table = partial(split_table, self._setting.sampling)
-        return self._grid.coefficients @ by_age_and_rates(table, self._grid.ages, *rates)
+        return Integrand(prior, self._weights.outside, self._splits, first, stop, log_factor, log_choice)
 
     def _alone(self, ages: Floats, *rates: Floats) -> Floats:
         return by_age_and_rates(partial(alone_table, self._setting.sampling), ages, *rates)

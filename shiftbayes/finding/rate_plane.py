@@ -9,10 +9,10 @@ from shiftbayes.model.age_rules import Floats
 
 
 class RatePlane(NamedTuple):
-    """x = log(lambda), and y = asinh(lambda t) - asinh((lambda - mu) t) >= 0 for a `time` t.
+    """y = asinh(lambda t) - asinh((lambda - mu) t) >= 0 for a `time` t, and x = log(lambda) - shear.
 
-    A large clade fixes lambda - mu far better than either rate. Under high turnover that ridge is
-    straight here, and mu = 0 is the edge y = 0. Where a prior ends, the plane is squeezed into its
+    A large clade fixes lambda - mu far better than either rate. The shear grows with y so as to set
+    that ridge upright, and mu = 0 is the edge y = 0. Where a prior ends, the plane is squeezed into its
     range, so that no density has a jump.
     """
 
@@ -22,23 +22,28 @@ class RatePlane(NamedTuple):
 
     def rates(self, x: Any, y: Any) -> tuple[Floats, Floats, Floats]:
         """Speciation, extinction, and the log of the area of rates for each unit of the plane's."""
-        free = np.exp(x)
+        free = np.exp(x + _shear(y))
         middle = np.arcsinh(free * self.time) - y / 2
         speciation, first = _squeezed(free, *self.speciation_range)
         gap = 2 * np.cosh(middle) * np.sinh(y / 2) / self.time
         extinction, second = _squeezed(gap, *self.extinction_range)
         stretch = np.cosh(middle - y / 2) / self.time
-        return speciation, extinction, x + np.log(stretch * first * second)
+        return speciation, extinction, np.log(free * stretch * first * second)
 
     def point(self, speciation: Any, extinction: Any) -> tuple[Floats, Floats]:
         free = _released(speciation, *self.speciation_range)
         net = free - _released(extinction, *self.extinction_range)
-        return np.log(free), np.arcsinh(free * self.time) - np.arcsinh(net * self.time)
+        y = np.arcsinh(free * self.time) - np.arcsinh(net * self.time)
+        return np.log(free) - _shear(y), y
 
     def joined(self, other: "RatePlane") -> "RatePlane":
         """The plane that holds both."""
         pairs = zip(self[1:], other[1:], strict=True)
         return RatePlane(self.time, *((min(a[0], b[0]), max(a[1], b[1])) for a, b in pairs))
+
+
+def _shear(y: Any) -> Floats:
+    return 2 * np.tanh(0.38 * y)
 
 
 def _squeezed(value: Any, lower: float, upper: float) -> tuple[Floats, Floats]:

@@ -95,7 +95,7 @@ class Target:
                 if rates.get(start) is own and children[start] == new.children[start]
             }
             changed = [start for start in changed if start not in new.factors]
-        log_count = self._log_count(new)
+        log_count = self.log_count(new)
         if log_count > -math.inf:
             for first in range(0, len(changed), BATCH):
                 batch = changed[first : first + BATCH]
@@ -104,34 +104,40 @@ class Target:
             new.log_posterior = total if math.isfinite(total) else -math.inf
         return new
 
-    def own_splits(self, state: Configuration, start: Start) -> Floats:
+    def own_splits(self, start: Start, children: Sequence[Start]) -> Floats:
         """Their ages, ascending."""
         top = max(start.node, 0)
         first, parts = self._firsts[top], []
-        for child in state.children[start]:
+        for child in children:
             parts.append(self._ages[first : self._firsts[child.node]])
             first = self._stops[child.node]
         ages = np.concatenate([*parts, self._ages[first : self._stops[top]]])
         ages.sort()
         return ages
 
+    def lineages(self, start: Start, children: Sequence[Start]) -> Floats:
+        """How many the regime has in the tree just before each of its shifts, youngest first."""
+        splits, ages = self.own_splits(start, children), sorted(child.age for child in children)
+        earlier = len(splits) - splits.searchsorted(ages, "right")
+        return self.founders(start) + earlier - np.arange(len(ages) - 1.0, -1, -1)
+
     def count_splits(self, state: Configuration, start: Start) -> int:
         clades = (max(start.node, 0), *(child.node for child in state.children[start]))
         own, *lost = (self._stops[node] - self._firsts[node] for node in clades)
         return own - sum(lost)
 
-    def _log_count(self, state: Configuration) -> float:
+    def log_count(self, state: Configuration) -> float:
         return self.count_prior.log_density(len(state.starts) - 1, self.setting.origin_age)
 
-    def _founders(self, start: Start) -> int:
+    def founders(self, start: Start) -> int:
         return self.setting.founders if start.node < 0 else 1
 
     def _factors(self, state: Configuration, starts: Sequence[Start]) -> list[tuple[float, float]]:
         setting, parts = self.setting, list[Sequence[float] | Floats]([self._priors, [len(starts)]])
         for start in starts:
-            splits = self.own_splits(state, start)
+            splits = self.own_splits(start, state.children[start])
             ages = sorted([child.age for child in state.children[start]], reverse=True)
-            head = (*state.rates[start][:2], setting.sampling, start.age, self._founders(start))
+            head = (*state.rates[start][:2], setting.sampling, start.age, self.founders(start))
             parts.append([*head, start.node < 0, len(ages), len(splits), *ages])
             if ages:
                 parts.append(len(splits) - splits.searchsorted(ages, "right"))
@@ -150,7 +156,7 @@ class Target:
         setting, children = self.setting, state.children[start]
         if children and setting.condition == "all" and not self._keeps_tips(state, start):
             return -math.inf
-        if not children or self._founders(start) == 1:
+        if not children or self.founders(start) == 1:
             return 0.0
         if len(children) > MOST_SHIFTS:
             raise InputError(
@@ -164,7 +170,7 @@ class Target:
 
     def _keeps_tips(self, state: Configuration, start: Start) -> bool:
         tree, nodes = self.setting.tree, [child.node for child in state.children[start]]
-        if self._founders(start) == 1:
+        if self.founders(start) == 1:
             return self.count_splits(state, start) >= len(nodes)
         founders = np.flatnonzero(tree.parents == 0)
         sides = np.searchsorted(founders, nodes, "right") - 1
@@ -185,16 +191,13 @@ class PriorTarget(Target):
     def _log_rest(self, state: Configuration, start: Start) -> float:
         return 0.0
 
-    def _log_count(self, state: Configuration) -> float:
-        total, exhausted = super()._log_count(state), []
+    def log_count(self, state: Configuration) -> float:
+        total, exhausted = super().log_count(state), []
         for start, children in state.children.items():
             if children:
-                splits, ages = self.own_splits(state, start), np.sort([c.age for c in children])
-                later = splits.searchsorted(ages, "right")
-                left = self._founders(start) + len(splits) - len(ages)
-                total -= np.log(left - later + np.arange(1, len(ages) + 1)).sum()
-                if not left:
-                    exhausted.append((ages[0], len(ages) + WEIGHT))
+                total -= np.log(self.lineages(start, children)).sum()
+                if self.founders(start) + self.count_splits(state, start) == len(children):
+                    exhausted.append((min(child.age for child in children), len(children) + WEIGHT))
         for rank, age in enumerate(sorted((s.age for s in state.starts[1:]), reverse=True)):
             absent = sum(weight for end, weight in exhausted if end > age)
             total -= math.log1p(-absent / ((WEIGHT + 1) * rank + WEIGHT))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shiftbayes.finding.backbone import Backbone
 from shiftbayes.finding.configuration import Configuration, Start
 from shiftbayes.finding.count_prior import WEIGHT
 from shiftbayes.finding.guide import Cells, Costs, Guide, Stretch
@@ -15,12 +16,13 @@ from shiftbayes.model.age_rules import Floats
 ROUNDS, DRAWS = 4, 40
 BONUSES, BONUS_DRAWS = 150, 6  # for so many of the likeliest pieces
 TABLE_NUMBERS = 150_000_000  # a coarser grid of rates keeps a huge tree's table below this
-REGION_SHIFTS, DIVISIONS = (0.3, 0.7, 1.5, 3.0), 8
+REGION_SHIFTS, DIVISIONS = (0.7, 1.5, 3.0, 6.0), 8
 
 
 class Tuned(NamedTuple):
     guide: Guide
     divisions: list[list[Region]]
+    backbone: Backbone
 
     def draw(self, rng: np.random.Generator) -> Configuration:
         return draw_whole(self.guide, rng)
@@ -28,7 +30,7 @@ class Tuned(NamedTuple):
 
 def draw_whole(guide: Guide, rng: np.random.Generator) -> Configuration:
     origin = Start(guide.pieces, -1, float(guide.pieces.old[0]))
-    main, shifts = guide.draw(guide.pieces.whole, origin, None, rng)
+    main, shifts = guide.draw(guide.pieces.whole, origin, None, rng, {})
     return Configuration({origin: main} | shifts)
 
 
@@ -67,7 +69,8 @@ def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], 
     assert guide is not None
     chances /= DRAWS
     sizes = DIVISIONS * REGION_SHIFTS
-    return Tuned(guide, [pieces.divided(chances, most, rng) for most in sizes])
+    divisions = [pieces.divided(chances, most, rng) for most in sizes]
+    return Tuned(guide, divisions, Backbone(target, guide, chances))
 
 
 def _edges(wide: Floats, points: Floats, count: int, lowest: float) -> Floats:
@@ -77,8 +80,8 @@ def _edges(wide: Floats, points: Floats, count: int, lowest: float) -> Floats:
     ends = np.array([max(min(ends[0], points.min()), lowest), max(ends[1], points.max())])
     ends[0] = lowest if np.isfinite(lowest) else ends[0]
     places = np.unique(np.concatenate([np.linspace(*ends, 200), points[::7]]).clip(*ends))
-    below = sum(w * np.sort(p).searchsorted(places) / len(p) for w, p in ((2, wide), (5, points)))
-    below += 2 * (places - ends[0]) / np.diff(ends)
+    below = sum(w * np.sort(p).searchsorted(places) / len(p) for w, p in ((1.5, wide), (6, points)))
+    below += 1.5 * (places - ends[0]) / np.diff(ends)
     return np.interp(np.linspace(below[0], below[-1], count + 1), below, places)
 
 
@@ -86,8 +89,8 @@ def _around_regimes(target: Target, drawn: list[Configuration], rng: np.random.G
     """Points near the rates of the regimes, mostly the large ones, whose posteriors are narrow."""
     found = [(*r[2:4], 1 + target.count_splits(c, s)) for c in drawn for s, r in c.rates.items()]
     x, y, sizes = np.array(found).T
-    picks = rng.choice(len(sizes), 4000, p=sizes**0.7 / np.sum(sizes**0.7))
-    scatter = rng.standard_t(2, (2, len(picks))) * 1.5 / np.sqrt(sizes[picks] + 8)
+    picks = rng.choice(len(sizes), 4000, p=sizes**0.5 / np.sum(sizes**0.5))
+    scatter = rng.standard_t(2, (2, len(picks))) * 1.5 / np.sqrt(sizes[picks] + 8) * [[1], [3]]
     x, y = np.array([x, y])[:, picks] + scatter.clip(-1, 1)
     return np.array([x, abs(y)])
 
@@ -109,9 +112,9 @@ def _costs(guide: Guide, target: Target, drawn: Configuration) -> Floats:
             others[child.piece - first] -= 1
         own = first + np.flatnonzero(reached)
         ages = (pieces.young[own] + pieces.old[own]) / 2
-        splits, lost = target.own_splits(drawn, start), np.sort([child.age for child in children])
+        splits, lost = target.own_splits(start, children), np.sort([child.age for child in children])
         lineages = len(splits) - splits.searchsorted(ages) - len(lost) + lost.searchsorted(ages)
-        lineages += target.setting.founders if start.node < 0 else 1
+        lineages += target.founders(start)
         chances = odds[reached] / (1 + odds[reached])
         found[0, own] += chances
         found[1, own] += chances * np.log(each * (others[reached] + WEIGHT) / lineages.clip(1))

@@ -40,9 +40,13 @@ class AgeGrid:
         self.coefficients = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
         self.coefficients[0] /= 2
 
+    def places(self, ages: Floats) -> Floats:
+        """From -1 at the present to 1 at the oldest age."""
+        return 2 * (np.log(ages - self._pole) - self._low) / (self._high - self._low) - 1
+
     def polynomials(self, ages: Floats, counts: Any) -> Iterator[Floats]:
         """Each in turn at `ages`, times their `counts`."""
-        places = 2 * (np.log(ages - self._pole) - self._low) / (self._high - self._low) - 1
+        places = self.places(ages)
         previous, current = counts * places, 1.0 * counts
         for _ in self.ages:
             yield current
