@@ -42,7 +42,7 @@ def simulated(number):
 
 
 def scored(found, truth):
-    """A reported clade is right if it and a true one share over half of their tips. Each counts once."""
+    """A clade is right if it and a true one share over half of their tips. Each counts once."""
     unfound = list(truth.clades)
     for clade in found.clades:
         overlaps = [len(clade & true) / len(clade | true) for true in unfound]
@@ -72,12 +72,19 @@ def main():
         print("" if present else f"{name} is absent.\n", end="")
     jobs = (delayed(one_tree)(number, list(methods.values())) for number in range(options.trees))
     scores = np.array(Parallel(-1)(jobs)).transpose(1, 2, 0)
-    print("| Method | True shifts found | False shifts | Error in speciation | Error in net rate | Median ESS |")
+    print(
+        "| Method | True shifts found | False shifts | Error in speciation | Error in net rate | "
+        "Median ESS |"
+    )
     print("|---|---|---|---|---|---|")
     for name, (true, right, false, *errors, sizes) in zip(methods, scores, strict=True):
         cells = [f"{one.mean():.1%} ± {one.std(ddof=1) / len(one) ** 0.5:.1%}" for one in errors]
         cells.append(f"{np.median(sizes):.0f}".replace("nan", ""))
-        print(f"| {name} | {right.sum():.0f} of {true.sum():.0f} | {false.sum():.0f} |", " | ".join(cells), "|")
+        print(
+            f"| {name} | {right.sum():.0f} of {true.sum():.0f} | {false.sum():.0f} |",
+            " | ".join(cells),
+            "|",
+        )
 
 
 if __name__ == "__main__":

@@ -43,7 +43,9 @@ def has_bamm():
 
 def has_medusa():
     probe = ["Rscript", "-e", "library(geiger)"]
-    return bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
+    return (
+        bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
+    )
 
 
 def child_seconds():
@@ -62,7 +64,11 @@ def medusa(tree):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "tree.nwk").write_text(sb.to_newick(tree) + "\n")
         command = ["Rscript", Path(__file__).with_name("medusa.R").resolve(), "tree.nwk"]
-        lines = [line.split() for line in subprocess.check_output(command, cwd=folder, text=True).splitlines() if line]
+        lines = [
+            line.split()
+            for line in subprocess.check_output(command, cwd=folder, text=True).splitlines()
+            if line
+        ]
     rates = {line[1]: line[2:] for line in lines if line[0] == "tip"}
     tips = np.array([rates[label] for label in tree.labels], float).T
     return Found([set(line[1:]) for line in lines if line[0] == "shift"], *tips, float(lines[0][1]))

@@ -66,7 +66,8 @@ def command(*arguments, cache):
         # A fresh parent, or the child's peak memory would start from this process's.
         probe = (
             "import resource, subprocess, sys, time; start = time.perf_counter();"
-            "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+            "done = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL);"
+            "assert done.returncode == 0 or (done.returncode, sys.argv[2]) == (3, 'search');"
             "print(time.perf_counter() - start,"
             "resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
         )

@@ -76,7 +76,9 @@ def one_tree(setting, number):
     for likelihood in setting.likelihoods:
         model = sb.Model(run.tree, run.shifts, likelihood=likelihood, **setting.options)
         with warnings.catch_warnings(action="ignore", category=sb.ConvergenceWarning):
-            posterior = sb.sample(model, priors=priors, seed=number, progress=False, **dict(setting.lengths))
+            posterior = sb.sample(
+                model, priors=priors, seed=number, progress=False, **dict(setting.lengths)
+            )
         ranks = [float((posterior["posterior"][name] < truth[name]).mean()) for name in truth]
         rows.append([*ranks, posterior.attrs["converged"]])
     return rows
@@ -98,5 +100,7 @@ def check(setting, trees):
             print(f"| `{likelihood}` | {name} | {cells} |")
         passed[likelihood] = min(p_values) > ALPHA
     if not setting.lengths:
-        print(f"\n{found[..., -1].sum():.0f} of {found[..., -1].size} runs converged.\n", flush=True)
+        print(
+            f"\n{found[..., -1].sum():.0f} of {found[..., -1].size} runs converged.\n", flush=True
+        )
     return passed["corrected"] and not (setting.exposes_the_uncorrected and passed["recompute"])

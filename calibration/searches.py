@@ -39,7 +39,9 @@ def from_the_prior(rng):
         }
         events = {"shift_age": ages, "within": within, "seed": int(rng.integers(2**31))}
         try:
-            run = sb.simulate(truth, crown_age=CROWN_AGE, sampling=SAMPLING, max_species=20_000, **events)
+            run = sb.simulate(
+                truth, crown_age=CROWN_AGE, sampling=SAMPLING, max_species=20_000, **events
+            )
         except sb.InputError as error:
             if "species, living and extinct" in str(error):
                 continue
@@ -53,7 +55,9 @@ def one_rank(number):
     if (drawn := from_the_prior(rng)) is None:
         return [np.nan] * 5
     count, tree = drawn
-    priors = {name: dist.LogNormal(np.log(median), spread) for name, (median, spread) in PRIORS.items()}
+    priors = {
+        name: dist.LogNormal(np.log(median), spread) for name, (median, spread) in PRIORS.items()
+    }
     found = searched(tree, priors=priors, sampling=SAMPLING, expected_shifts=EXPECTED, seed=number)
     counts = found.draws.counts
     rank = np.mean(counts < count) + rng.random() * np.mean(counts == count)
@@ -69,11 +73,19 @@ def count_ranks(trees):
     bias = (means - counts).sum() / np.sqrt(variances.sum())
     # The prior alone would pass those. It fails here: the posterior must follow the truth.
     slope = stats.linregress(means, counts)
-    print("| Trees | Converged | Uniform ranks, p | 95% intervals cover | Bias, z | Truth on posterior mean, slope |")
+    print(
+        "| Trees | Converged | Uniform ranks, p | 95% intervals cover | Bias, z | Truth on "
+        "posterior mean, slope |"
+    )
     print("|---|---|---|---|---|---|")
-    cells = f"{uniform:.2g} | {covered / len(ranks):.1%} | {bias:.2f} | {slope.slope:.2f} ± {slope.stderr:.2f}"
+    cells = f"{uniform:.2g} | {covered / len(ranks):.1%} | {bias:.2f}"
+    cells += f" | {slope.slope:.2f} ± {slope.stderr:.2f}"
     print(f"| {len(ranks)} of {trees} | {converged.sum():.0f} | {cells} |\n", flush=True)
-    p_values = [uniform, covers, *2 * stats.norm.sf([abs(bias), abs(slope.slope - 1) / slope.stderr])]
+    p_values = [
+        uniform,
+        covers,
+        *2 * stats.norm.sf([abs(bias), abs(slope.slope - 1) / slope.stderr]),
+    ]
     return min(p_values) > ALPHA and slope.pvalue < ALPHA
 
 
@@ -86,7 +98,9 @@ def one_constant_tree(number):
     age = np.log1p((size / 2 - 1) * net / sampling) / net
     for replicate in range(1000):
         rates = {"lambda_M": 1, "mu_M": turnover}
-        tree = sb.simulate(rates, crown_age=age, sampling=sampling, seed=number, replicate=replicate).tree
+        tree = sb.simulate(
+            rates, crown_age=age, sampling=sampling, seed=number, replicate=replicate
+        ).tree
         if 50 <= tree.tips <= 1000:
             break
     found = searched(tree, sampling=sampling, seed=number)
@@ -95,7 +109,9 @@ def one_constant_tree(number):
 
 def false_shifts(trees):
     found = np.array(Parallel(-1)(delayed(one_constant_tree)(number) for number in range(trees)))
-    print("| mu / lambda | Trees | With a supported shift | With a Bayes factor over 20 | Converged |")
+    print(
+        "| mu / lambda | Trees | With a supported shift | With a Bayes factor over 20 | Converged |"
+    )
     print("|---|---|---|---|---|")
     for turnover in (*TURNOVERS, "All"):
         rows = found if turnover == "All" else found[found[:, 0] == turnover]

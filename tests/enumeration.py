@@ -27,7 +27,9 @@ def mean_likelihood(tree, shifts, points, **options):
             values[one.name] = one.lower + levels * (one.upper - one.lower)
             volume *= one.upper - one.lower
         else:
-            values[one.name] = stats.lognorm.ppf(levels, SPREAD, scale=MEDIANS[one.name.rstrip("12")])
+            values[one.name] = stats.lognorm.ppf(
+                levels, SPREAD, scale=MEDIANS[one.name.rstrip("12")]
+            )
     likelihoods = np.exp(log_likelihoods(model, values))
     means = {name: np.average(one, weights=likelihoods) for name, one in values.items()}
     return volume * likelihoods.mean(), (model, means)
@@ -46,7 +48,9 @@ def masses(tree, **options):
         one = mean_likelihood(tree, [sb.Shift(tips_of(tree, node))], 4096, **options)[0]
         found[node,] = counts[1] / span * one
     for pair in itertools.combinations(branches, 2):
-        two, (model, _) = mean_likelihood(tree, [sb.Shift(tips_of(tree, n)) for n in pair], 1024, **options)
+        two, (model, _) = mean_likelihood(
+            tree, [sb.Shift(tips_of(tree, n)) for n in pair], 1024, **options
+        )
         parent = 5 / 9 if model.shifts[1].parent == "M" else 4 / 9
         found[pair] = counts[2] * 2 / span**2 * parent * two
     for node in branches:

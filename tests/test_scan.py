@@ -15,7 +15,12 @@ TREE = sb.parse_tree(SMALL)
 
 @pytest.mark.parametrize(
     "options",
-    [{"sampling": 0.4}, {"condition": "all"}, {"stem_age": 13}, {"stem_age": 13, "condition": "all"}],
+    [
+        {"sampling": 0.4},
+        {"condition": "all"},
+        {"stem_age": 13},
+        {"stem_age": 13, "condition": "all"},
+    ],
     ids=str,
 )
 def test_every_branch_against_its_own_integral(options):
@@ -39,11 +44,13 @@ def test_every_branch_against_its_own_integral(options):
 def against_importance_sampling(tree, nodes, found, **options):
     null = sb.marginal_likelihood(sb.Model(tree, **options), seed=1)
     for node in nodes:
-        one = sb.marginal_likelihood(sb.Model(tree, [sb.Shift(tips_of(tree, node))], **options), seed=1)
+        one = sb.marginal_likelihood(
+            sb.Model(tree, [sb.Shift(tips_of(tree, node))], **options), seed=1
+        )
         length = tree.ages[tree.parents[node]] - tree.ages[node]
         expected = one.log_value - null.log_value + np.log(length / tree.crown_age)
         ours = found.branches["log_bayes_factor"][node] + np.log(2 * found.branches["prior"][node])
-        assert ours == pytest.approx(expected, abs=0.01 + 4 * np.hypot(one.error, null.error))
+        assert ours == pytest.approx(expected, abs=0.005 + 4 * np.hypot(one.error, null.error))
 
 
 def test_a_thousand_tips():

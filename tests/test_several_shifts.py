@@ -63,7 +63,9 @@ def test_nested_shifts_against_species_counts(main, sampling, condition):
     assert model.log_likelihood(rates_for(model, main)) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize(("count", "main"), [(36, (0.25, 0.1)), (70, (0.3, 0.05)), (100, (0.1, 0.0))])
+@pytest.mark.parametrize(
+    ("count", "main"), [(36, (0.25, 0.1)), (70, (0.3, 0.05)), (100, (0.1, 0.0))]
+)
 def test_the_conditioning_of_many_shifts(count, main):
     """With rates so slow that the shifts rarely all find a species, which is the hardest case."""
     tree = sb.simulate({"lambda_M": 0.45, "mu_M": 0}, crown_age=12, seed=3).tree

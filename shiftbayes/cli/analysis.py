@@ -24,7 +24,9 @@ _TABLES = ("parameters", "derived", "lineages", "bootstrap", "predictive", "sens
 _FILES = (*(f"{name}.csv" for name in _TABLES), "posterior.nc")
 
 
-def begin(command: str, out: Path | None, overwrite: bool, files: Sequence[str] = _FILES) -> ResultFolder:
+def begin(
+    command: str, out: Path | None, overwrite: bool, files: Sequence[str] = _FILES
+) -> ResultFolder:
     files = (*files, "report.html", "result.json")
     folder = ResultFolder(out, f"shiftbayes-{command}", files, overwrite=overwrite)
     warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed at the end
@@ -59,7 +61,9 @@ def _overridden(laws: Any, chosen: dict[str, Any]) -> dict[str, Any]:
     regimes = {key: law for key, law in laws.items() if key.partition("_")[0] not in rates}
     each = {f"{rate}_{regime}": law for regime, law in regimes.items() for rate in rates}
     each |= {key: law for key, law in laws.items() if key not in regimes}
-    return {key: law for key, law in each.items() if chosen.keys().isdisjoint(key.split("_", 1))} | chosen
+    return {
+        key: law for key, law in each.items() if chosen.keys().isdisjoint(key.split("_", 1))
+    } | chosen
 
 
 def tree_from(flags: Mapping[str, Any]) -> "sb.DatedTree":

@@ -17,7 +17,10 @@ INTERRUPTED = 130
 CHECKPOINT = "checkpoint.npz"
 _SCAN_FILES = ("shifts.csv", "branches.csv", "ages.csv")
 _SEARCH_FILES = (
-    *(f"{name}.csv" for name in ("shifts", "branches", "tips", "shift_count", "rates_through_time")),
+    *(
+        f"{name}.csv"
+        for name in ("shifts", "branches", "tips", "shift_count", "rates_through_time")
+    ),
     *(f"configuration-{number}.toml" for number in range(1, 6)),
     "posterior.nc",
 )
@@ -74,7 +77,9 @@ def search(
         int | None, Option(metavar="N", help="Allow no more than this. Default: no limit.")
     ] = None,
     prior_only: Annotated[bool, Option("--prior-only", help="Switch the likelihood off.")] = False,
-    chains: Annotated[int | None, Option(metavar="N", help="Independent chains. Default: 4.")] = None,
+    chains: Annotated[
+        int | None, Option(metavar="N", help="Independent chains. Default: 4.")
+    ] = None,
     minutes: Annotated[
         float | None, Option(metavar="N", help="The time limit, converged or not. Default: 60.")
     ] = None,
@@ -120,4 +125,10 @@ def _setting(flags: Mapping[str, Any]) -> dict[str, Any]:
 def _finish(folder: ResultFolder, found: Any, result: dict[str, Any], as_json: bool) -> None:
     from shiftbayes.report.place_files import write_places
 
-    analysis.deliver(folder, partial(write_places, found=found, result=result), result, places.account(result), as_json)
+    analysis.deliver(
+        folder,
+        partial(write_places, found=found, result=result),
+        result,
+        places.account(result),
+        as_json,
+    )

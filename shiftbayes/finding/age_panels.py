@@ -46,7 +46,9 @@ class AgePanels:
         old = np.minimum(self.edges[panels + 1], self._setting.tops[branches])
         return branches, young, old, panels
 
-    def integrals(self, logs: Floats, young: Floats, old: Floats, panels: Indices) -> tuple[Floats, Floats]:
+    def integrals(
+        self, logs: Floats, young: Floats, old: Floats, panels: Indices
+    ) -> tuple[Floats, Floats]:
         """The log integral over each piece, from the log integrand at its panel's two ages.
 
         Also the second age's share in it, for the mean of something else that is known at both.

@@ -41,9 +41,11 @@ def branch_rates(setting: Setting, draws: Draws) -> dict[str, Floats]:
 
 def tip_rates(setting: Setting, draws: Draws) -> dict[str, Floats]:
     """The posterior mean and standard deviation of each rate today."""
-    found = {}
+    found: dict[str, Floats] = {}
     for name, values in _rates(draws).items():
-        mean, square = (_at_nodes(setting, draws, values**n)[setting.tree.tip_nodes] for n in (1, 2))
+        mean, square = (
+            _at_nodes(setting, draws, values**n)[setting.tree.tip_nodes] for n in (1, 2)
+        )
         found |= {name: mean, f"{name}_sd": np.sqrt(np.maximum(square - mean**2, 0))}
     return found
 
@@ -58,7 +60,9 @@ def rates_through_time(setting: Setting, draws: Draws) -> dict[str, Any]:
     for draw in range(0, len(draws), len(draws) // CURVES + 1):
         rows = slice(firsts[draw], firsts[draw + 1])
         nodes = draws.nodes[rows].clip(0)
-        lineages = (totals[tree.clade_stops[nodes]] - totals[nodes]) * (ages < draws.ages[rows, None])
+        lineages = (totals[tree.clade_stops[nodes]] - totals[nodes]) * (
+            ages < draws.ages[rows, None]
+        )
         curves.append(changes[:, rows] @ lineages / totals[-1])
     found = {"estimate": np.mean(curves, axis=0)}
     found["lower"], found["upper"] = np.quantile(curves, [0.025, 0.975], axis=0)

@@ -32,7 +32,9 @@ class Backbone:
         self._nodes = pieces.nodes[self._large]
         self._sizes, self._stops = tree.clade_sizes[self._nodes], tree.clade_stops[self._nodes]
         self._lengths = lengths[self._large]
-        self._weights = np.sqrt(chances[self._large] + 1e-2 * self._lengths / target.setting.origin_age)
+        self._weights = np.sqrt(
+            chances[self._large] + 1e-2 * self._lengths / target.setting.origin_age
+        )
         self.moves = round(MOVES * chances[self._large].sum())
         self._refitter = Refitter(target, guide.cells)
 
@@ -56,7 +58,9 @@ class Backbone:
             for one, other in ((state, trial), (trial, state))
         )
         log_rough = log_ratio + self._target.log_count(trial) - self._target.log_count(state)
-        log_rough += sum(r.log_mass for r in after.values()) - sum(r.log_mass for r in before.values())
+        log_rough += sum(r.log_mass for r in after.values()) - sum(
+            r.log_mass for r in before.values()
+        )
         if not log_rough > -rng.exponential():
             return state
         for start, ridge in after.items():
@@ -72,13 +76,17 @@ class Backbone:
             at = self._places[near.piece]
             nested = (self._nodes < self._stops[at]) & (near.node < self._stops)
             apart = self._sizes + np.where(nested, -1, 1) * self._sizes[at]
-            weights = weights / (NEARNESS + abs(apart) / np.minimum(self._sizes, self._sizes[at])) ** 4
+            weights = (
+                weights / (NEARNESS + abs(apart) / np.minimum(self._sizes, self._sizes[at])) ** 4
+            )
         return weights / weights.sum()
 
     def _drawn(self, near: Start | None, rng: np.random.Generator) -> Start:
         totals = self._chances(near).cumsum()
         piece = int(self._large[totals.searchsorted(rng.random() * totals[-1])])
-        return Start(self._pieces, piece, rng.uniform(self._pieces.young[piece], self._pieces.old[piece]))
+        return Start(
+            self._pieces, piece, rng.uniform(self._pieces.young[piece], self._pieces.old[piece])
+        )
 
     def _log_density(self, start: Start, near: Start | None) -> float:
         place = self._places[start.piece]

@@ -63,7 +63,7 @@ def _log_mass_of_shifts(
     def shares(log_mass: float) -> np.ndarray:
         return expit(every - log_mass + math.log(len(own) / len(guided)))
 
-    ends = np.quantile(every[np.isfinite(every)], [0, 1]) + [-20, 20]
+    ends = np.quantile(every[np.isfinite(every)], [0, 1]) + np.array([-20, 20])
     log_mass = float(brentq(lambda guess: shares(guess).sum() - len(own), *ends))
     overlap = max(float(shares(log_mass) @ (1 - shares(log_mass))), 1e-300)
     error = math.sqrt(max(1 / overlap - 1 / len(own) - 1 / len(guided), 0.0))

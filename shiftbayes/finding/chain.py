@@ -45,7 +45,9 @@ class Chain:
         pieces, rates = self._guide.pieces, {}
         for node, _, age, speciation, extinction, x, y in table.tolist():
             piece = pieces.at(int(node), age) if node >= 0 else -1
-            rates[Start(pieces, piece, age)] = Rates(speciation, extinction, *self._guide.cells.rates_at(x, y)[2:])
+            rates[Start(pieces, piece, age)] = Rates(
+                speciation, extinction, *self._guide.cells.rates_at(x, y)[2:]
+            )
         return self._target.weigh(Configuration(rates))
 
     def sweep(self) -> None:
@@ -78,10 +80,16 @@ class Chain:
         }
         entering, given = state.rates[above], top > 0 or self.rng.random() < 0.3
         keeping = self.rng.random() < KEEPING
-        renewed, new = guide.draw(region, above, entering if given else None, self.rng, old if keeping else {})
+        renewed, new = guide.draw(
+            region, above, entering if given else None, self.rng, old if keeping else {}
+        )
         if old != new or not given:
-            log_ratio = guide.log_density(region, above, entering, old, new if keeping else {}, given=given)
-            log_ratio -= guide.log_density(region, above, renewed, new, old if keeping else {}, given=given)
+            log_ratio = guide.log_density(
+                region, above, entering, old, new if keeping else {}, given=given
+            )
+            log_ratio -= guide.log_density(
+                region, above, renewed, new, old if keeping else {}, given=given
+            )
             self._consider(state.replaced([*old], new | {above: renewed}), log_ratio)
 
     def _slide(self) -> None:
@@ -113,7 +121,9 @@ class Chain:
         state, rng = self.state, self.rng
         sizes = np.array([self._target.count_splits(state, start) for start in state.starts])
         steps = rng.normal(size=(2, len(sizes))) * rng.lognormal(0, 0.5, len(sizes)) * [[1.3], [3]]
-        x, y = np.array([rates[2:4] for rates in state.rates.values()]).T + steps / np.sqrt(sizes + 1)
+        x, y = np.array([rates[2:4] for rates in state.rates.values()]).T + steps / np.sqrt(
+            sizes + 1
+        )
         y = abs(y)
         speciation, extinction, log_area = self._guide.cells.plane.rates(x, y)
         rows = np.column_stack([speciation, extinction, x, y, log_area]).tolist()

@@ -21,7 +21,9 @@ class Checkpoint:
         seed: That of the saved search, if there is one; otherwise the one given.
     """
 
-    def __init__(self, path: Path, identity: dict[str, Any], seed: int | None, *, resume: bool) -> None:
+    def __init__(
+        self, path: Path, identity: dict[str, Any], seed: int | None, *, resume: bool
+    ) -> None:
         self.path, self._identity, self.seed = path, identity, seed
         self._saved: dict[str, Any] | None = None
         if not (resume and path.exists()):
@@ -34,7 +36,9 @@ class Checkpoint:
             raise InputError(
                 f"{path} is not a checkpoint of a search. Move it away to start afresh."
             ) from None
-        wanted = identity | {"format_version": FORMAT_VERSION} | ({} if seed is None else {"seed": seed})
+        wanted = (
+            identity | {"format_version": FORMAT_VERSION} | ({} if seed is None else {"seed": seed})
+        )
         if changed := [key for key, value in wanted.items() if self._saved.get(key) != value]:
             raise InputError(
                 f"{path} holds a search with another {listing(changed)}. Repeat its settings to go "
@@ -48,7 +52,10 @@ class Checkpoint:
         tables, first = np.split(saved["rows"], np.cumsum(saved["sizes"])[:-1]), 0
         for chain, length, stream in zip(chains, saved["lengths"], saved["streams"], strict=True):
             own, first = slice(first, first + length), first + length
-            chain.tables, chain.log_likelihoods = tables[own], saved["log_likelihoods"][own].tolist()
+            chain.tables, chain.log_likelihoods = (
+                tables[own],
+                saved["log_likelihoods"][own].tolist(),
+            )
             chain.state, chain.rng.bit_generator.state = chain.restored(chain.tables[-1]), stream
         return True
 

@@ -54,7 +54,12 @@ class CountPrior:
         if count > self.most:
             return -math.inf
         first = WEIGHT / (WEIGHT + 1)
-        orders = math.lgamma(count + SHAPE) - math.lgamma(SHAPE) - math.lgamma(count + first) + math.lgamma(first)
+        orders = (
+            math.lgamma(count + SHAPE)
+            - math.lgamma(SHAPE)
+            - math.lgamma(count + first)
+            + math.lgamma(first)
+        )
         return count * math.log(self.ratio / (WEIGHT + 1) / origin_age) + orders
 
     def of_branches(self, share: Any) -> Any:

@@ -40,7 +40,9 @@ class Draws:
         self.owners = np.repeat(np.arange(len(sizes)), sizes)
         columns = dict(zip(COLUMNS, np.concatenate(self.tables).T, strict=True))
         self.nodes = columns["node"].astype(int)
-        self.parents = (np.cumsum(sizes) - sizes)[self.owners] + columns["parent"].clip(0).astype(int)
+        self.parents = (np.cumsum(sizes) - sizes)[self.owners] + columns["parent"].clip(0).astype(
+            int
+        )
         self.ages, self.speciation, self.extinction = (columns[name] for name in COLUMNS[2:5])
 
     def __len__(self) -> int:

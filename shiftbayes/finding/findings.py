@@ -118,7 +118,9 @@ def groups_of(
         chance = min(float(weights @ covered), 1.0)
         factor = float(log_odds_ratio(chance, prior(shares[members].sum()), least))
         groups.append(Group(_central_first(tree, members, probabilities), chance, factor))
-    groups.sort(key=lambda group: (not group.supported, -group.probability, -group.log_bayes_factor))
+    groups.sort(
+        key=lambda group: (not group.supported, -group.probability, -group.log_bayes_factor)
+    )
     return [group for group in groups if group.probability >= LISTED_PROBABILITY]
 
 

@@ -25,7 +25,8 @@ from shiftbayes.model.age_rules import Floats
 
 SURE = 7.0  # the largest log odds of a shift, so that no configuration is beyond reach
 DRAINED = -1
-# A drained regime is like pure birth at the rate DECAY, with the factor SPLITS for a split, both per
+# A drained regime is like pure birth at the rate DECAY, with the factor SPLITS for a split, both
+# per
 # span of the tree, and KEPT_TIP for a tip.
 DECAY, SPLITS, KEPT_TIP, CROWDING = 2.5, 7.0, 0.03, 0.7
 _BLOCK = 8 * AGES
@@ -81,7 +82,7 @@ class Costs(NamedTuple):
 
     usual: Floats
     alone: Floats  # if its lineage is the parent's only one
-    bonus: Floats  # for the shifts inside its clade, whose N it lowers
+    bonus: Floats  # for lowering the N of other shifts, inside its clade and outside
 
 
 class Guide:
@@ -100,9 +101,10 @@ class Guide:
         slow = -np.maximum(np.subtract(*cells.centres), 0) * setting.origin_age / 2
         self._log_drained_rates = [_normalised(prior + slow) for prior in priors]
         self._log_prior, log_main = (np.append(prior, logsumexp(prior + slow)) for prior in priors)
-        # The posterior of the state after a shift on each piece. Over its prior, it is also the odds
+        # The posterior of the state after a shift on each piece. Over its prior, it is also the
+        # odds
         # against that shift when that state comes down the piece (Savage and Dickey's ratio).
-        self._log_after = np.empty((len(self._log_prior), len(pieces)), np.float32)
+        self._log_after: Any = np.empty((len(self._log_prior), len(pieces)), np.float32)
         if flat:
             self._log_after[:] = _normalised(self._log_prior)[:, None]
         self._log_main = _normalised(log_main + (0.0 if flat else self._sum_from_tips(setting)))
@@ -115,7 +117,7 @@ class Guide:
         rng: np.random.Generator,
         old: Mapping[Start, Rates],
     ) -> tuple[Rates, dict[Start, Rates]]:
-        """The rates that enter a region, which at the root may be None to draw them; and its shifts.
+        """The rates that enter a region, which are drawn if None at the root; and its shifts.
 
         A branch's first shift keeps the rates of its first `old` one, and on the same piece its age
         too. What has not changed then neither takes time nor adds noise to the acceptance.
@@ -159,7 +161,9 @@ class Guide:
         firsts = _firsts(old)
         states = [(self.cells.nearest(entering), 0.0)] if given else self._states(-1, entering)
         whole = Stretch(region, 0, len(region.pieces), top)
-        regimes: list[tuple[Stretch, list[Stretch], list[tuple[int, float]]]] = [(whole, [], states)]
+        regimes: list[tuple[Stretch, list[Stretch], list[tuple[int, float]]]] = [
+            (whole, [], states)
+        ]
         above, total = regimes.copy(), 0.0
         for start, rates in shifts.items():
             place = int(region.pieces.searchsorted(start.piece))
@@ -175,21 +179,29 @@ class Guide:
             above.append(regimes[-1])
         for stretch, children, states in regimes:
             terms = [weight + self._log_walk(stretch, children, state) for state, weight in states]
-            total += terms[0] if len(terms) == 1 else np.logaddexp(*terms)
+            total += terms[0] if len(terms) == 1 else np.logaddexp(terms[0], terms[1])
         return float(total)
 
-    def log_bonus(self, piece: int, rng: np.random.Generator) -> float:
-        """One draw of how much the pass from the tips underrates a shift, by the usual costs."""
-        start = Start(self.pieces, piece, float(self.pieces.young[piece] + self.pieces.old[piece]) / 2)
+    def draw_regime_alone(
+        self, piece: int, rng: np.random.Generator
+    ) -> tuple[Start, list[Start], Floats, Floats]:
+        """A shift halfway along a piece, and those that leave its regime.
+
+        Also, for each piece of its clade, whether the regime reaches it, and the log of the chance
+        of what happened there under the usual costs alone, over that with which it was drawn.
+        """
+        pieces, middles = self.pieces, self.pieces.middles
+        start, children = Start(pieces, piece, float(middles[piece])), list[Start]()
         state = self.cells.nearest(self.cells.draw(self._log_after[:DRAINED, piece], rng))
-        stretch = Stretch(self.pieces.whole, piece, start.stop, start)
+        stretch = Stretch(pieces.whole, piece, start.stop, start)
         usual, raised = (self.odds(stretch, state, own_size=one) for one in (False, True))
-        gains, free = np.log1p(raised) - np.log1p(usual), 0
-        for place in np.flatnonzero(rng.random(len(raised)) * (1 + raised) < raised):
-            if place >= free:
-                free = self.pieces.stops[piece + place] - piece
-                gains[place + 1 : free] = 0.0
-        return float(gains.sum())
+        logs, reached = np.log1p(raised) - np.log1p(usual), np.ones(len(usual))
+        for place in np.flatnonzero(rng.random(len(raised)) * (1 + raised) < raised).tolist():
+            if reached[place]:
+                children.append(Start(pieces, piece + place, float(middles[piece + place])))
+                reached[place + 1 : children[-1].stop - piece] = 0.0
+                logs[place] += math.log(usual[place] / raised[place])
+        return start, children, reached, logs
 
     def odds(self, stretch: Stretch, state: int, *, own_size: bool = True) -> Floats:
         """Of a shift on each piece, if the regime gets that far."""
@@ -233,7 +245,9 @@ class Guide:
     def _states(self, piece: int, rates: Rates) -> list[tuple[int, float]]:
         """Each state from which `_draw_regime` could have given these rates, with that density."""
         logs, drained = self._after(piece)
-        rest = -math.expm1(logs[DRAINED]) if drained < 0.9 else np.exp(logs[:DRAINED]).sum(dtype=float)
+        rest = (
+            -math.expm1(logs[DRAINED]) if drained < 0.9 else np.exp(logs[:DRAINED]).sum(dtype=float)
+        )
         own = math.log((1 - drained) / rest) + self.cells.log_density(logs, rates)
         states = [(self.cells.nearest(rates), own)]
         if drained:
@@ -255,7 +269,9 @@ class Guide:
         pieces, decay = self.pieces, DECAY / setting.origin_age
 
         def table(function: Any, ages: Floats, log_drained: float) -> Floats:
-            values = by_age_and_rates(partial(function, setting.sampling), ages, *self.cells.centres)
+            values = by_age_and_rates(
+                partial(function, setting.sampling), ages, *self.cells.centres
+            )
             return np.column_stack([values, log_drained - decay * ages])
 
         tip = np.append(np.zeros(len(self._log_prior) - 1), math.log(KEPT_TIP))
@@ -263,7 +279,7 @@ class Guide:
         pending: dict[int, Floats] = {}
         for first in reversed(range(0, len(pieces), _BLOCK)):
             block = slice(first, first + _BLOCK)
-            ages, counts = (pieces.young[block] + pieces.old[block]) / 2, pieces.splits[block]
+            ages, counts = pieces.middles[block], pieces.splits[block]
             after = table(alone_table, ages, 0.0) + self._log_prior
             log_split = math.log(SPLITS / setting.origin_age)
             splits = list(table(split_table, pieces.young[block][counts > 0], log_split))

@@ -19,7 +19,9 @@ from shiftbayes.model.age_rules import AgeRules, Floats
 CHOICES = 512
 
 
-def _main_table(origin: Origin, sampling: Array, ages: Array, rates: Array, condition: str) -> Array:
+def _main_table(
+    origin: Origin, sampling: Array, ages: Array, rates: Array, condition: str
+) -> Array:
     main = regime_of(rates, sampling)
     # Under "subclade" and "all" the shifted rates cancel from the conditioning.
     conditioned = log_relative_condition(main, main, origin, ages, condition=condition)
@@ -49,9 +51,9 @@ class Integrands:
         def founders(_: Indices, *rates: Floats) -> Floats:
             return setting.founders * self._alone(np.array([setting.origin_age]), *rates)
 
-        ends = np.array([[0], [1]])
+        first, stop = np.array([[0], [1]])
         found = RateIntegrals(
-            Integrand(setting.main_prior, self._weights.inside, self._splits, *ends, founders)
+            Integrand(setting.main_prior, self._weights.inside, self._splits, first, stop, founders)
         )
         return float(found.logs[0]), float(found.errors[0])
 
@@ -84,7 +86,9 @@ class Integrands:
             return np.concatenate(values)[: pairs.shape[1]].reshape(len(places), -1)
 
         prior = setting.main_prior
-        return Integrand(prior, self._weights.outside, self._splits, first, stop, log_factor, log_choice)
+        return Integrand(
+            prior, self._weights.outside, self._splits, first, stop, log_factor, log_choice
+        )
 
     def _alone(self, ages: Floats, *rates: Floats) -> Floats:
         return by_age_and_rates(partial(alone_table, self._setting.sampling), ages, *rates)

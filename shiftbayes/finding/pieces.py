@@ -1,4 +1,4 @@
-"""The branches cut into pieces, short enough that the place of a shift within one matters little."""
+"""The branches cut into pieces, so short that a shift's place within one matters little."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +12,7 @@ LENGTH, MOST_PIECES = 0.6, 24  # in waiting times to a split; and for one branch
 
 
 class Region(NamedTuple):
-    """Connected `pieces`, in preorder. `stops` are the places in it that follow each one's clade."""
+    """Connected `pieces`, in preorder. `stops` are the places that follow each one's clade."""
 
     pieces: Indices
     stops: Indices
@@ -23,7 +23,7 @@ class Pieces:
 
     Attributes:
         nodes: The branch of each.
-        young, old: Its ends.
+        young, middles, old: Its ages.
         parents: The piece above it.
         stops: The piece that follows all those below it.
         firsts: For each branch, and one more, its oldest piece.
@@ -40,6 +40,7 @@ class Pieces:
         self.parents = np.arange(len(nodes)) - 1
         self.parents[self.firsts[1:-1]] = self.firsts[tree.parents[1:] + 1] - 1
         self.old = np.append(setting.origin_age, self.young[self.parents[1:]])
+        self.middles = (self.young + self.old) / 2
         self.stops = self.firsts[tree.clade_stops[nodes]]
         self.splits = np.where(below == 0, setting.split_counts[nodes], 0)
         self.whole = Region(np.arange(len(nodes)), self.stops)
@@ -49,7 +50,7 @@ class Pieces:
         """How many descendants of a branch are alive halfway along each of their pieces."""
         clade = slice(self.firsts[node], self.stops[self.firsts[node]])
         splits = np.sort(np.repeat(self.young[clade], self.splits[clade]))
-        later = splits.searchsorted((self.young[clade] + self.old[clade]) / 2)
+        later = splits.searchsorted(self.middles[clade])
         return np.log(1 + len(splits) - later, dtype=np.float32)
 
     def __len__(self) -> int:

@@ -86,7 +86,7 @@ class _Grid:
         return np.exp(np.maximum(logs, -300, out=logs), out=logs), scales
 
     def factors(self, ages: Indices, terms: Floats, *, gentle: bool) -> tuple[Floats, Floats]:
-        """The same by age. Where all `terms` are nothing, a factor may be absurd, and is left out."""
+        """The same by age. Where all `terms` are nothing, a factor may be absurd. It is cut."""
         logs = self._log_factor[ages - self.youngest]
         if gentle and self.integrand.log_gentle:
             logs += self._log_gentle(ages, self.integrand.log_gentle)
@@ -153,7 +153,8 @@ class RateIntegrals:
         terms, scales = grid.terms(branches)
         ends, places = np.unique([first, stop - 1], return_inverse=True)
         factors, _ = grid.factors(ends, terms, gentle=False)
-        errors, lines, side = np.zeros(len(branches)), 0.0, grid.rule.panels - 1
+        errors, side = np.zeros(len(branches)), grid.rule.panels - 1
+        lines = np.zeros((len(branches), 2, side))
         for end in places.reshape(2, -1):
             joint = terms * factors[end]
             square = joint.reshape(-1, side, side)
@@ -180,7 +181,7 @@ class RateIntegrals:
 
 
 def _boxes(lines: Floats, rule: _Rule) -> tuple[Floats, NDArray[np.bool_]]:
-    """Where each integrand lies, from its shares in each line of the grid; and if it spills over."""
+    """Where each integrand lies, from its share in each line of the grid; and if it spills."""
     nodes, weights = _fejer(rule.panels)
     heavy = lines > TAIL * weights * rule.panels
     edges = np.concatenate([[-0.3], nodes, [1.3]])

@@ -9,11 +9,11 @@ from shiftbayes.model.age_rules import Floats
 
 
 class RatePlane(NamedTuple):
-    """y = asinh(lambda t) - asinh((lambda - mu) t) >= 0 for a `time` t, and x = log(lambda) - shear.
+    """y = asinh(lambda t) - asinh((lambda - mu) t) >= 0 for a `time` t; x = log(lambda) - shear.
 
     A large clade fixes lambda - mu far better than either rate. The shear grows with y so as to set
-    that ridge upright, and mu = 0 is the edge y = 0. Where a prior ends, the plane is squeezed into its
-    range, so that no density has a jump.
+    that ridge upright, and mu = 0 is the edge y = 0. Where a prior ends, the plane is squeezed into
+    its range, so that no density has a jump.
     """
 
     time: float

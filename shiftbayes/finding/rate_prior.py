@@ -13,7 +13,6 @@ from shiftbayes.finding.tabulation import by_rates
 from shiftbayes.inference.packed_prior import PackedPrior, pack
 from shiftbayes.inference.prior_support import prior_range
 from shiftbayes.inference.priors import log_mass_in_range, prior_draws
-from shiftbayes.likelihood.rates import ConstantRates
 from shiftbayes.likelihood.runtime import compiled, in_float64
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.parameters import Parameter
@@ -26,7 +25,7 @@ class RateDensity(NamedTuple):
     extinction: PackedPrior
     cut: Any
 
-    def __call__(self, rates: ConstantRates) -> Array:
+    def __call__(self, *rates: Array) -> Array:
         total = -self.cut[4]
         for place, (prior, rate) in enumerate(zip(self[:2], rates, strict=True)):
             inside = (self.cut[2 * place] <= rate) & (rate <= self.cut[2 * place + 1])
@@ -34,7 +33,7 @@ class RateDensity(NamedTuple):
         return total
 
 
-_density = compiled(lambda density, rates: density(ConstantRates(*rates)))
+_density = compiled(lambda density, rates: density(*rates))
 
 
 class RatePrior:

@@ -32,7 +32,9 @@ def shift_count(draws: Draws, prior: CountPrior) -> dict[str, Any]:
         # The derivative of the posterior mean in log(expected), which holds however many there are.
         "slope": float(counts.var() * (1 - prior.ratio)),
         "sensitivity": [
-            _reweighted(counts, prior, replace(prior, expected=factor * prior.expected), mixing["ess"])
+            _reweighted(
+                counts, prior, replace(prior, expected=factor * prior.expected), mixing["ess"]
+            )
             for factor in PRIOR_FACTORS
         ],
     }

@@ -77,9 +77,13 @@ class Refitter:
     def _fit(self, start: Start, *children: Start) -> Ridge:
         clades = self._weights.inside([max(start.node, 0), *(child.node for child in children)])
         ages = np.array([start.age, *(child.age for child in children)])
-        ends = np.cos(np.outer(np.arccos(self._weights.grid.places(ages).clip(-1, 1)), range(NODES)))
+        ends = np.cos(
+            np.outer(np.arccos(self._weights.grid.places(ages).clip(-1, 1)), range(NODES))
+        )
         founders = self._target.founders(start)
-        weights = np.append(clades[0] - clades[1:].sum(axis=0), founders * ends[0] - ends[1:].sum(axis=0))
+        weights = np.append(
+            clades[0] - clades[1:].sum(axis=0), founders * ends[0] - ends[1:].sum(axis=0)
+        )
         logs = weights.astype(np.float32) @ self._table + self._log_priors[start.node < 0]
         log_choices = np.log(self._target.lineages(start, children)).sum()
         return Ridge(self._cells, logs, log_parent_weight(len(children)) - log_choices)

@@ -148,7 +148,7 @@ class _Integrated:
                 for integrand in (integrands.main, integrands.shifted)
             ]
         self.errors = sum(regime.errors for regime in self._regimes)
-        logs = sum(regime.logs for regime in self._regimes)
+        logs = self._regimes[0].logs + self._regimes[1].logs
         self._logs, self._middles = panels.integrals(logs, self._young, self._old, places)
         self._logs -= log_null + np.log(setting.origin_age)
         self.by_branch = np.full(len(tree.ages), -np.inf)

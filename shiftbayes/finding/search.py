@@ -85,7 +85,8 @@ class Search:
         main, rows = draws.nodes < 0, draws.nodes >= 0
         rates = {"lambda_M": draws.speciation[main], "mu_M": draws.extinction[main]}
         groups = {
-            "posterior": {"shift_count": draws.counts} | {n: v.reshape(shape) for n, v in rates.items()},
+            "posterior": {"shift_count": draws.counts}
+            | {n: v.reshape(shape) for n, v in rates.items()},
             "sample_stats": {"tree_log_likelihood": draws.log_likelihoods},
         }
         data = from_dict(groups, sample_dims=["chain", "draw"])
@@ -151,7 +152,9 @@ def search(
     }
     saved = None
     if checkpoint is not None:
-        identity = setting.record("search", 0, **options)["settings"] | {"tree": tree.content_sha256}
+        identity = setting.record("search", 0, **options)["settings"] | {
+            "tree": tree.content_sha256
+        }
         saved = Checkpoint(Path(checkpoint), identity, seed, resume=resume)
     seed = resolve_seed(saved.seed if saved else seed)
     target = (PriorTarget if prior_only else Target)(setting, prior)
@@ -176,7 +179,10 @@ def search(
 
     candidates, configurations = readings.findings_of(setting, draws, prior)
     shifts = [finding for finding in candidates if finding.supported]
-    branches, count = readings.branch_evidence(setting, draws, prior), readings.shift_count(draws, prior)
+    branches, count = (
+        readings.branch_evidence(setting, draws, prior),
+        readings.shift_count(draws, prior),
+    )
     summary = {
         "converged": verdict.converged,
         "verdict": verdict.text,

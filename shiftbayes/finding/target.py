@@ -1,4 +1,4 @@
-"""The exact posterior of a configuration. Only the regimes that a move changed are weighed again."""
+"""The exact posterior of a configuration. Only regimes that a move changed are weighed again."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -54,7 +54,7 @@ def _weigh(priors: Sequence[RateDensity], numbers: Array, begin: int, condition:
             *(Run(numbers, first, shifts), Run(numbers, first + shifts, shifts)),
             condition=condition,
         )
-        log_prior = jnp.where(is_main, *(prior(regime.rates) for prior in priors))  # type: ignore[arg-type]
+        log_prior = jnp.where(is_main, priors[0](*head[:2]), priors[1](*head[:2]))
         found = jnp.stack([log_likelihood, log_prior])
         return first + 2 * shifts + splits, results.at[place].set(found)
 
@@ -133,7 +133,7 @@ class Target:
         return self.setting.founders if start.node < 0 else 1
 
     def _factors(self, state: Configuration, starts: Sequence[Start]) -> list[tuple[float, float]]:
-        setting, parts = self.setting, list[Sequence[float] | Floats]([self._priors, [len(starts)]])
+        setting, parts = self.setting, list[Any]([self._priors, [len(starts)]])
         for start in starts:
             splits = self.own_splits(start, state.children[start])
             ages = sorted([child.age for child in state.children[start]], reverse=True)
@@ -147,7 +147,10 @@ class Target:
         np.concatenate(parts, out=numbers[:used])
         found = np.asarray(self._program(numbers)).tolist()
         return [
-            (own + self._log_rest(state, start), prior + log_parent_weight(len(state.children[start])))
+            (
+                own + self._log_rest(state, start),
+                prior + log_parent_weight(len(state.children[start])),
+            )
             for start, (own, prior) in zip(starts, found, strict=False)
         ]
 

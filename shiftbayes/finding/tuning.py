@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logsumexp
 
 from shiftbayes.finding.backbone import Backbone
 from shiftbayes.finding.configuration import Configuration, Start
-from shiftbayes.finding.count_prior import WEIGHT
+from shiftbayes.finding.count_prior import WEIGHT, log_parent_weight
 from shiftbayes.finding.guide import Cells, Costs, Guide, Stretch
 from shiftbayes.finding.pieces import Pieces, Region
 from shiftbayes.finding.target import PriorTarget, Target
 from shiftbayes.model.age_rules import Floats
 
 ROUNDS, DRAWS = 4, 40
-BONUSES, BONUS_DRAWS = 150, 6  # for so many of the likeliest pieces
+MOST_BONUSES, PROMISING, BONUS_DRAWS = 1500, 0.003, 10
 TABLE_NUMBERS = 150_000_000  # a coarser grid of rates keeps a huge tree's table below this
-REGION_SHIFTS, DIVISIONS = (0.7, 1.5, 3.0, 6.0), 8
+REGION_SHIFTS, DIVISIONS = (0.4, 1.2, 2.5, 4.0), 8
 
 
 class Tuned(NamedTuple):
@@ -35,7 +36,7 @@ def draw_whole(guide: Guide, rng: np.random.Generator) -> Configuration:
 
 
 def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], None]) -> Tuned:
-    """Each round refines the grid where regimes lie, and resets what a shift costs on each piece."""
+    """Each round refines the grid where regimes lie, and resets each piece's costs."""
     setting = target.setting
     pieces, plane = Pieces(setting), setting.main_prior.plane.joined(setting.shifted_prior.plane)
     wide = np.hstack([plane.point(*p.draws) for p in (setting.main_prior, setting.shifted_prior)])
@@ -59,15 +60,18 @@ def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], 
         )
         drawn = [draw_whole(guide, rng) for _ in range(DRAWS)]
         count = float(np.mean([len(one.starts) - 1 for one in drawn]))
-        chances, weighted = np.sum([_costs(guide, target, one) for one in drawn], axis=0)
+        chances, weighted, taxes = np.mean([_costs(guide, target, one) for one in drawn], axis=0)
         usual, bonus = (weighted + 1e-30 * usual) / (chances + 1e-30), np.zeros(len(pieces))
         if 0 < done < ROUNDS - 1:
-            for piece in np.argsort(-chances)[:BONUSES].tolist():
-                if chances[piece] > 0:
-                    bonus[piece] = np.mean([guide.log_bonus(piece, rng) for _ in range(BONUS_DRAWS)])
+            # A large clade's bonus may be all that it lacks.
+            promise = np.bincount(pieces.nodes, chances) * setting.tree.clade_sizes
+            for node in np.argsort(-promise)[: min(MOST_BONUSES, np.sum(promise > PROMISING))]:
+                own = slice(*pieces.firsts[node : node + 2])
+                piece = own.start + int(chances[own].argmax())
+                logs = [_log_bonus(guide, target, piece, taxes, rng) for _ in range(BONUS_DRAWS)]
+                bonus[own] = logsumexp(logs) - np.log(BONUS_DRAWS)
         points = _around_regimes(target, drawn, rng)
     assert guide is not None
-    chances /= DRAWS
     sizes = DIVISIONS * REGION_SHIFTS
     divisions = [pieces.divided(chances, most, rng) for most in sizes]
     return Tuned(guide, divisions, Backbone(target, guide, chances))
@@ -79,7 +83,9 @@ def _edges(wide: Floats, points: Floats, count: int, lowest: float) -> Floats:
     ends += np.diff(ends) * [-0.15, 0.15]
     ends = np.array([max(min(ends[0], points.min()), lowest), max(ends[1], points.max())])
     ends[0] = lowest if np.isfinite(lowest) else ends[0]
-    places = np.unique(np.concatenate([np.linspace(*ends, 200), points[::7]]).clip(*ends))
+    places = np.unique(
+        np.concatenate([np.linspace(ends[0], ends[1], 200), points[::7]]).clip(*ends)
+    )
     below = sum(w * np.sort(p).searchsorted(places) / len(p) for w, p in ((1.5, wide), (6, points)))
     below += 1.5 * (places - ends[0]) / np.diff(ends)
     return np.interp(np.linspace(below[0], below[-1], count + 1), below, places)
@@ -95,9 +101,24 @@ def _around_regimes(target: Target, drawn: list[Configuration], rng: np.random.G
     return np.array([x, abs(y)])
 
 
+def _log_bonus(
+    guide: Guide, target: Target, piece: int, taxes: Floats, rng: np.random.Generator
+) -> float:
+    """One draw of how far the usual costs underrate a shift. Its lineages stop paying their tax."""
+    start, children, reached, logs = guide.draw_regime_alone(piece, rng)
+    at = [child.piece for child in children]
+    usual = np.sum(guide.costs.usual[at] - guide.costs.alone[at])
+    real = (
+        log_parent_weight(len(at)) - np.log((WEIGHT + 1) * target.lineages(start, children)).sum()
+    )
+    return float(reached @ (logs + taxes[piece : start.stop]) + real - usual)
+
+
 def _costs(guide: Guide, target: Target, drawn: Configuration) -> Floats:
-    """Each piece's chance of a shift in this draw, and the same times what one would cost there."""
-    pieces, found = guide.pieces, np.zeros((2, len(guide.pieces)))
+    """Three rows by piece: its chance of a shift in this draw; that times the shift's log cost; and
+    the tax that its lineage lays on its regime's shifts, as one of their N.
+    """
+    pieces, found = guide.pieces, np.zeros((3, len(guide.pieces)))
     count = len(drawn.starts) - 1
     each = (count + 1) / ((WEIGHT + 1) * count + WEIGHT)
     for start, rates in drawn.rates.items():
@@ -111,11 +132,18 @@ def _costs(guide: Guide, target: Target, drawn: Configuration) -> Floats:
             reached[child.piece + 1 - first : child.stop - first] = False
             others[child.piece - first] -= 1
         own = first + np.flatnonzero(reached)
-        ages = (pieces.young[own] + pieces.old[own]) / 2
-        splits, lost = target.own_splits(start, children), np.sort([child.age for child in children])
+        ages = pieces.middles[own]
+        splits, lost = (
+            target.own_splits(start, children),
+            np.sort([child.age for child in children]),
+        )
         lineages = len(splits) - splits.searchsorted(ages) - len(lost) + lost.searchsorted(ages)
         lineages += target.founders(start)
         chances = odds[reached] / (1 + odds[reached])
         found[0, own] += chances
+        taxes = np.append(0, np.cumsum(1 / target.lineages(start, children)))
+        found[2, own] += np.diff(
+            taxes[lost.searchsorted([pieces.young[own], pieces.old[own]])], axis=0
+        )[0]
         found[1, own] += chances * np.log(each * (others[reached] + WEIGHT) / lineages.clip(1))
     return found

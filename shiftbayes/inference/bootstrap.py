@@ -91,8 +91,8 @@ def bootstrap(
         name, bent = parameter.name, parameter.level
         # The slope of a rate that is zero is given as 0, but is no estimate.
         real, *found = (
-            np.nan if bent and not fit.params[name] and not fit.params[bent] else fit.params[name]
-            for fit in (best, *fits)
+            np.nan if bent and not params[name] and not params[bent] else params[name]
+            for params in (best.params, *(fit.params for fit in fits))
         )
         estimates[name] = values = np.array(found)
         known = values if np.isnan(values).all() else values[~np.isnan(values)]

@@ -88,8 +88,8 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         intervals = dict(zip(estimates, ends, strict=True))
         steep = [p for p in surface.parameters if p.level and np.isinf(intervals[p.name]).any()]
         # A rate that is packed into an instant can have any size, so the slope's wall set its ends.
-        for level in {model.parameters.tied.get(str(p.level), str(p.level)) for p in steep}:
-            intervals |= {level: (0.0, math.inf)} if level in intervals else {}
+        for bent in {model.parameters.tied.get(str(p.level), str(p.level)) for p in steep}:
+            intervals |= {bent: (0.0, math.inf)} if bent in intervals else {}
     else:
         log_likelihood, point = model.log_likelihood({}), np.empty(0)
     record = run_record(model, "ml", seed, level=level, starts=starts)

@@ -14,7 +14,7 @@ MOST_LINEAGES = 12
 
 
 def _check_bounded(model: Model) -> None:
-    """A regime that must split at once, to supply a shift and go on, has a chance that tends to 0."""
+    """A regime that must split at once, to supply a shift and go on, has next to no chance."""
     for parent in model.shifts if model.condition != "none" else ():
         inside = [shift for shift in model.shifts if shift.parent == parent.name]
         close = [shift for shift in inside if shift.ages[1] >= parent.ages[0]]

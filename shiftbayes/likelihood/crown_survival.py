@@ -117,7 +117,7 @@ def log_both_leave_descendants(stages: Stage, lost: Array | None = None) -> Arra
 
 
 def log_both_succeed(stages: Stage, shifts: Array, condition: str) -> Array:
-    """Either of those, without a gradient, for a number of `shifts` that is not known in advance."""
+    """Either of those, without a gradient, for a number of `shifts` not known in advance."""
     keeping, log_tips = condition == "all", stages.log_survival[shifts - 1]
 
     def step(done: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -52,9 +52,9 @@ def log_regime_factor(
 
         g(T)^n prod_i lambda g(a_i) / prod_j g(s_j) * E[prod_j 1 / N(s_j)] / Pc
 
-    `splits` are the a_i after the `origin` and `shifts` the s_j, both oldest first. `earlier` counts
-    the splits before each shift. Conventions are those of `several_shifts_log_density`. If the
-    origin is a crown and there are shifts, Pc is left to `log_crown_condition`.
+    `splits` are the a_i after the `origin` and `shifts` the s_j, both oldest first. `earlier`
+    counts the splits before each shift. Conventions are those of `several_shifts_log_density`. If
+    the origin is a crown and there are shifts, Pc is left to `log_crown_condition`.
     """
     founders = WeightedAges(origin.age[None], origin.lineages[None])
     margin = 0.1 / (splits.count + origin.lineages)
@@ -65,7 +65,9 @@ def log_regime_factor(
         previous = shifts.at(jnp.maximum(number - 1, 0))
         choice, scales = choice_terms(regime, age, previous, founders, number, margin)
         born = births.summed(
-            lambda chunk: younger_birth_slope(regime, age, scales, chunk), age, choice.known_slope[0]
+            lambda chunk: younger_birth_slope(regime, age, scales, chunk),
+            age,
+            choice.known_slope[0],
         )
         choice = choice._replace(
             lineages=choice.lineages + births.count, known_slope=choice.known_slope.at[0].set(born)

@@ -138,7 +138,10 @@ class AgeRules:
         rules = np.zeros((2, len(ages), BIRTH_NODES + BLOCK))
         older, counts, seen = np.zeros(0), np.zeros(0), 0
         for row, count in reversed(list(enumerate(np.searchsorted(-births, -ages)))):
-            older, counts = np.append(older, births[seen:count]), np.append(counts, np.ones(count - seen))
+            older, counts = (
+                np.append(older, births[seen:count]),
+                np.append(counts, np.ones(count - seen)),
+            )
             if len(older) > rules.shape[2]:
                 pole = older.min() - 0.03 * older.max()
                 older, counts = _gauss_rule(older, counts, BIRTH_NODES, pole)

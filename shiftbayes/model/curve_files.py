@@ -133,7 +133,8 @@ def _check_commas(column: list[tuple[int, str]], path: object) -> None:
     grouped = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
     if commas and (grouped or any("." in cell for _, cell in numbers)):
         raise InputError(
-            f"Line {commas[0][0]} of {path} has {commas[0][1]!r}, whose comma may mark thousands or "
+            f"Line {commas[0][0]} of {path} has {commas[0][1]!r}, whose comma may mark thousands "
+            "or "
             "decimals. Write numbers with a decimal point, and no other mark."
         )
 

@@ -25,7 +25,9 @@ def write_places(folder: Path, found: Scan | Search, result: Result) -> None:
     if isinstance(found, Search):
         count, curves = result["shift_count"], result["rates_through_time"]
         counts = {"shifts": range(len(count["prior"])), "prior": count["prior"]}
-        bands = {f"{r}_{k}": v for r in ("speciation", "extinction", "net") for k, v in curves[r].items()}
+        bands = {
+            f"{r}_{k}": v for r in ("speciation", "extinction", "net") for k, v in curves[r].items()
+        }
         sections |= {
             "tips": _rows({"tip": map(as_text, found.setting.tree.labels)} | found.tips),
             "shift_count": _rows(counts | {"probability": count["probabilities"]}),
@@ -36,7 +38,9 @@ def write_places(folder: Path, found: Scan | Search, result: Result) -> None:
         found.posterior.to_netcdf(folder / "posterior.nc", engine="netcdf4")
     else:
         edges, chances = result["age"]["edges"], result["age"]["probabilities"]
-        sections["ages"] = _rows({"youngest": edges[:-1], "oldest": edges[1:], "probability": chances})
+        sections["ages"] = _rows(
+            {"youngest": edges[:-1], "oldest": edges[1:], "probability": chances}
+        )
     labels = {"converged": result["converged"]}
     for name, rows in sections.items():
         if rows := list(rows):
@@ -68,8 +72,12 @@ def _rows(columns: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
 
 def _candidates(result: Result) -> Rows:
     for one in result["candidates"]:
-        row = clade_cells(one) | {key: one[key] for key in ("supported", "probability", "log_bayes_factor")}
-        parts = {f"{part}_{k}": v for part in ("age", "before", "after") for k, v in one[part].items()}
+        row = clade_cells(one) | {
+            key: one[key] for key in ("supported", "probability", "log_bayes_factor")
+        }
+        parts = {
+            f"{part}_{k}": v for part in ("age", "before", "after") for k, v in one[part].items()
+        }
         yield row | {"branches": len(one["branches"])} | parts
 
 

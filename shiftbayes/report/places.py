@@ -10,7 +10,9 @@ MOST_ROWS, MOST_COUNTS = 15, 12
 
 
 def account(result: Result, most_rows: int = MOST_ROWS) -> Account:
-    return Account(_question(result), _tables(result, most_rows), _findings(result), _caution(result))
+    return Account(
+        _question(result), _tables(result, most_rows), _findings(result), _caution(result)
+    )
 
 
 def _question(result: Result) -> str:
@@ -22,7 +24,9 @@ def _question(result: Result) -> str:
 
 def _caution(result: Result) -> str:
     off = result["settings"].get("prior_only")
-    return "PRIOR ONLY: the likelihood was switched off, so this says nothing of the tree." * bool(off)
+    return "PRIOR ONLY: the likelihood was switched off, so this says nothing of the tree." * bool(
+        off
+    )
 
 
 def _findings(result: Result) -> list[str]:
@@ -30,7 +34,9 @@ def _findings(result: Result) -> list[str]:
     if not result["converged"]:
         return []
     shifts, factor = result["shifts"], result["log_bayes_factor"]
-    number = f"{len(shifts)} shifts are" if len(shifts) > 1 else f"{'One' if shifts else 'No'} shift is"
+    number = (
+        f"{len(shifts)} shifts are" if len(shifts) > 1 else f"{'One' if shifts else 'No'} shift is"
+    )
     sentences = [f"{number} supported."]
     if result["candidates"]:
         best = result["candidates"][0]
@@ -82,7 +88,10 @@ def _candidates(result: Result) -> Iterator[dict[str, str]]:
             "log BF": f"{one['log_bayes_factor']:.1f}",
             "age": f"{one['age']['estimate']:.3g}",
         }
-        yield row | {rate: f"{one['before'][rate]:.2g} to {after:.2g}" for rate, after in one["after"].items()}
+        yield row | {
+            rate: f"{one['before'][rate]:.2g} to {after:.2g}"
+            for rate, after in one["after"].items()
+        }
 
 
 def _counts(result: Result) -> Iterator[dict[str, str]]:
@@ -96,7 +105,10 @@ def _counts(result: Result) -> Iterator[dict[str, str]]:
 
 def _sensitivity(result: Result) -> Iterator[dict[str, str]]:
     for row in result.get("shift_count", {}).get("sensitivity", ()):
-        cells = {"--expected-shifts": f"{row['expected_shifts']:g}", "posterior mean": "needs a run"}
+        cells = {
+            "--expected-shifts": f"{row['expected_shifts']:g}",
+            "posterior mean": "needs a run",
+        }
         if row["estimate"] is not None:
             cells["posterior mean"] = f"{row['estimate']:.3g}"
             cells["P(no shift)"] = probability(row["probabilities"][0])
@@ -109,5 +121,7 @@ def _configurations(result: Result) -> Iterator[dict[str, str]]:
         yield {
             "model file": f"configuration-{number}.toml",
             "probability": probability(one["probability"]),
-            "candidates": f"{len(names)} of them" if len(names) > 12 else ", ".join(names) or "none",
+            "candidates": f"{len(names)} of them"
+            if len(names) > 12
+            else ", ".join(names) or "none",
         }

@@ -122,7 +122,9 @@ def _net_rates(result: Result) -> list[str]:
 def claim(log_bayes_factor: float, what: str) -> str:
     for least, grade in _GRADES:
         if abs(log_bayes_factor) >= least:
-            return f"There is {grade} evidence {'for' if log_bayes_factor > 0 else 'against'} {what}"
+            return (
+                f"There is {grade} evidence {'for' if log_bayes_factor > 0 else 'against'} {what}"
+            )
     return f"The tree says little for or against {what}"
 
 
@@ -140,7 +142,8 @@ def _evidence(result: Result) -> list[str]:
     if ratio["replicates"]:
         p_value = f", with p = {ratio['p_value']:.3g} from {ratio['replicates']:,} simulated trees"
     sentences = [
-        f"{claim(factor, change)}: the log Bayes factor over {result['null']} is {factor:.2f} (numerical error "
+        f"{claim(factor, change)}: the log Bayes factor over {result['null']} is {factor:.2f} "
+        "(numerical error "
         f"{result['log_bayes_factor_error']:.3f}). Twice the log-likelihood ratio is "
         f"{ratio['statistic']:.2f}{p_value}."
     ]
