@@ -214,7 +214,8 @@ class Guide:
             if node >= 0 and own_size:
                 lineages = self.pieces.log_lineages(node).take(pieces - self.pieces.firsts[node])
                 logs = np.maximum(logs, costs.alone.take(pieces) - lineages)
-        logs += costs.bonus.take(pieces) - self._log_after[state].take(pieces)
+            logs += costs.bonus.take(pieces)
+        logs -= self._log_after[state].take(pieces)
         odds = np.exp(np.minimum(logs + self._log_prior[state], SURE))
         young, old = self._span(pieces[0], math.inf)
         if stretch.start.age < old:
@@ -275,7 +276,7 @@ class Guide:
             return np.column_stack([values, log_drained - decay * ages])
 
         tip = np.append(np.zeros(len(self._log_prior) - 1), math.log(KEPT_TIP))
-        usual, crowded = self.costs[:2] + self.costs.bonus + [[0], [math.log(CROWDING)]]
+        usual, crowded = self.costs.usual + self.costs.bonus, self.costs.alone + math.log(CROWDING)
         pending: dict[int, Floats] = {}
         for first in reversed(range(0, len(pieces), _BLOCK)):
             block = slice(first, first + _BLOCK)

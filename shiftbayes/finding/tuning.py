@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from shiftbayes.finding.backbone import Backbone
 from shiftbayes.finding.configuration import Configuration, Start
@@ -15,7 +14,8 @@ from shiftbayes.finding.target import PriorTarget, Target
 from shiftbayes.model.age_rules import Floats
 
 ROUNDS, DRAWS = 4, 40
-MOST_BONUSES, PROMISING, BONUS_DRAWS = 1500, 0.003, 10
+MOST_BONUSES, PROMISING, BONUS_DRAWS = 1000, 0.003, 8
+LARGEST_BONUS = 2.5  # or nested shifts would each be paid for the same gain
 TABLE_NUMBERS = 150_000_000  # a coarser grid of rates keeps a huge tree's table below this
 REGION_SHIFTS, DIVISIONS = (0.4, 1.2, 2.5, 4.0), 8
 
@@ -69,7 +69,7 @@ def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], 
                 own = slice(*pieces.firsts[node : node + 2])
                 piece = own.start + int(chances[own].argmax())
                 logs = [_log_bonus(guide, target, piece, taxes, rng) for _ in range(BONUS_DRAWS)]
-                bonus[own] = logsumexp(logs) - np.log(BONUS_DRAWS)
+                bonus[own] = min(np.mean(logs), LARGEST_BONUS)
         points = _around_regimes(target, drawn, rng)
     assert guide is not None
     sizes = DIVISIONS * REGION_SHIFTS
