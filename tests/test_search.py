@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import shiftbayes as sb
-from shiftbayes.finding import bayes_factor, running
+from shiftbayes.finding import backbone, bayes_factor, running
 from shiftbayes.finding.configuration import Configuration, Rates, Start
 from shiftbayes.finding.count_prior import CountPrior
 from shiftbayes.finding.pieces import Pieces
@@ -19,7 +19,9 @@ TREE = sb.parse_tree(SMALL)
 
 @pytest.fixture
 def long_chains(monkeypatch):
-    monkeypatch.setattr(running, "FIRST_VERDICT", 2500)
+    """With the moves for large clades too, which a small tree would go without."""
+    monkeypatch.setattr(running, "FIRST_VERDICT", 2000)
+    monkeypatch.setattr(backbone, "SMALLEST", 1)
 
 
 def has_shift(found, node):
