@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from copy import copy
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class Backbone:
         )
         self.moves = round(MOVES * chances[self._large].sum())
         self._refitter = Refitter(target, guide.cells)
+
+    def favouring(self, errors: Floats) -> "Backbone":
+        """With more proposals on the branches whose probabilities have large `errors`."""
+        other, spans = copy(self), np.bincount(self._nodes, self._lengths)[self._nodes]
+        other._weights = self._weights + 20 * errors[self._nodes] * self._lengths / spans
+        return other
 
     def move(self, state: Configuration, rng: np.random.Generator) -> Configuration:
         own = [start for start in state.starts if start.piece in self._places]

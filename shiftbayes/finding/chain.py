@@ -8,6 +8,7 @@ import numpy as np
 
 from shiftbayes.errors import FitError
 from shiftbayes.finding.configuration import Configuration, Rates, Start
+from shiftbayes.finding.focus import Focus
 from shiftbayes.finding.pieces import Region
 from shiftbayes.finding.target import Target
 from shiftbayes.finding.tuning import Tuned
@@ -26,8 +27,7 @@ class Chain:
     """
 
     def __init__(self, target: Target, tuned: Tuned, rng: np.random.Generator) -> None:
-        self._target, self._guide, self._divisions, self._backbone, self.rng = target, *tuned, rng
-        self._tuned = tuned
+        self._target, self._tuned, self._guide, self.rng = target, tuned, tuned.guide, rng
         self.tables: list[Floats] = []
         self.log_likelihoods: list[float] = []
 
@@ -50,13 +50,15 @@ class Chain:
             )
         return self._target.weigh(Configuration(rates))
 
-    def sweep(self) -> None:
-        for region in self._divisions[self.rng.integers(len(self._divisions))]:
+    def sweep(self, focus: Focus) -> None:
+        for region in self._tuned.divisions[self.rng.integers(len(self._tuned.divisions))]:
             self._redraw(region)
+        for _ in range(focus.moves):
+            self._redraw(focus.regions[self.rng.integers(len(focus.regions))])
         for _ in range(math.ceil((len(self.state.starts) - 1) / 8)):
             self._slide()
-        for _ in range(self._backbone.moves):
-            self.state = self._backbone.move(self.state, self.rng)
+        for _ in range(focus.backbone.moves):
+            self.state = focus.backbone.move(self.state, self.rng)
         self._step_rates()
         self.tables.append(self.state.table())
         self.log_likelihoods.append(self.state.log_likelihood)
@@ -108,13 +110,8 @@ class Chain:
     def _touching(self, node: int) -> list[int]:
         """Itself, its children, its parent and its sisters."""
         tree = self._target.setting.tree
-        found, parent = [], int(tree.parents[node])
-        for end in (node, parent) if parent >= 0 else (node,):
-            child = end + 1
-            while child < tree.clade_stops[end]:
-                found.append(child)
-                child = int(tree.clade_stops[child])
-        return [*found, max(parent, 0)]
+        parent = int(tree.parents[node])
+        return [*tree.children(node), *(tree.children(parent) if node else ()), max(parent, 0)]
 
     def _step_rates(self) -> None:
         """A random step for every regime. They are independent, so each is judged alone."""

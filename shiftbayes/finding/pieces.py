@@ -60,6 +60,9 @@ class Pieces:
         first, stop = self.firsts[node : node + 2]
         return int(first + np.sum(self.young[first : stop - 1] > age))
 
+    def region(self, pieces: Indices) -> Region:
+        return Region(pieces, np.searchsorted(pieces, self.stops[pieces]))
+
     def divided(self, masses: np.ndarray, most: float, rng: np.random.Generator) -> list[Region]:
         """Regions that cover the tree, each with a sum of `masses` of the order of `most`."""
         parents, held = self.parents.tolist(), masses.tolist()
@@ -76,4 +79,4 @@ class Pieces:
                 tops[piece] = tops[parent]
         order = np.argsort(tops, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(np.array(tops)[order])) + 1)
-        return [Region(part, np.searchsorted(part, self.stops[part])) for part in parts]
+        return list(map(self.region, parts))

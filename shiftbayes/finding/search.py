@@ -171,7 +171,7 @@ def search(
             if saved:
                 saved.save(walkers, seed)
 
-        draws, verdict = run(walkers, len(tree.ages), deadline, save, report)
+        draws, verdict = run(walkers, tuned, tree, deadline, save, report)
         report("Summarising", 0, 1)
         factor, error = log_bayes_factor(draws, target, tuned, for_evidence)
     if not verdict.converged:

@@ -72,6 +72,13 @@ class DatedTree:
         earlier = np.searchsorted(self.tip_nodes, np.arange(len(self.parents)))
         return self.tip_nodes[earlier + self.clade_sizes - 1] + 1
 
+    def children(self, node: int) -> list[int]:
+        found, child = [], node + 1
+        while child < self.clade_stops[node]:
+            found.append(child)
+            child = int(self.clade_stops[child])
+        return found
+
     def clade_nodes(self, node: int) -> slice:
         """`node` and all its descendants."""
         outside = np.flatnonzero(self.parents[node + 1 :] < node)
