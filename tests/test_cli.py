@@ -303,6 +303,7 @@ def test_a_scan_and_its_files(run, tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
     command, out = ["search", str(DATA / "sim1000.nwk"), "--out", "out"], tmp_path / "out"
+    command += ["--prior", "mu_S=Exponential(5)"]
     with subprocess.Popen(
         [sys.executable, "-m", "shiftbayes", *command, "--seed", "1"],
         cwd=tmp_path,
@@ -324,8 +325,9 @@ def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
 
     labels = sb.read_tree(command[1]).labels
     assert result["shifts"][0]["size"] == sum(label.startswith("S") for label in labels)
-    (shift, *_) = read_model_file(out / "configuration-1.toml")["shifts"]
-    assert list(shift.tips) == result["shifts"][0]["tips"]
+    best = read_model_file(out / "configuration-1.toml")
+    assert list(best["shifts"][0].tips) == result["shifts"][0]["tips"]
+    assert best["priors"]["mu_S1"] == "Exponential(5)"
     tips = list(csv.DictReader((out / "tips.csv").read_text().splitlines()))
     assert tuple(row["tip"] for row in tips) == labels
     with xarray.open_datatree(out / "posterior.nc", engine="netcdf4") as saved:

@@ -119,6 +119,16 @@ def test_a_shift_so_strong_that_no_draw_lacks_it():
     assert [one.tips for one in found.shifts] == [list(run.shifts[0].tips)]
 
 
+def test_a_cap_that_leaves_room_for_the_stronger_of_two_shifts_only():
+    truth = {"lambda_M": 0.2, "lambda_S1": 7, "lambda_S2": 7, "mu_M": 0, "mu_S1": 0, "mu_S2": 0}
+    tree = sb.simulate(truth, crown_age=20, shift_age=[0.5, 0.5], seed=1).tree
+    assert len(sb.search(tree, seed=1).shifts) == 2
+    exact, found = sb.scan(tree), sb.search(tree, max_shifts=1, seed=1)
+    assert [one.tips for one in found.shifts] == [exact.shifts[0].tips]
+    error = found.summary["log_bayes_factor_error"]
+    assert found.log_bayes_factor == pytest.approx(exact.log_bayes_factor, abs=MAX_Z * error)
+
+
 def test_averaged_rates_against_a_walk_along_every_branch():
     found = sb.search(TREE, stem_age=12, expected_shifts=3, seed=1)
     tables, tops = found.draws.tables, np.append(12, TREE.ages[TREE.parents[1:]])

@@ -1,8 +1,10 @@
 """`shiftbayes scan` and `shiftbayes search`."""
 
+import json
 import sys
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Context, Exit, Option
@@ -15,8 +17,8 @@ from shiftbayes.report.folder import ResultFolder
 
 INTERRUPTED = 130
 CHECKPOINT = "checkpoint.npz"
-_SCAN_FILES = ("shifts.csv", "branches.csv", "ages.csv")
-_SEARCH_FILES = (
+_FILES = (
+    "ages.csv",
     *(
         f"{name}.csv"
         for name in ("shifts", "branches", "tips", "shift_count", "rates_through_time")
@@ -58,9 +60,9 @@ def scan(
     as_json: options.Json = False,
 ) -> None:
     """One shift, anywhere: the exact probability of each branch."""
-    folder = analysis.begin("scan", out, overwrite, _SCAN_FILES)
+    folder = analysis.begin("scan", out, overwrite, _FILES)
     found = sb.scan(analysis.tree_from(context.params), **_setting(context.params))
-    _finish(folder, found, found.summary | {"seed": seed}, as_json)
+    _finish(folder, found, found.summary | {"seed": seed}, context.params)
 
 
 def search(
@@ -93,8 +95,8 @@ def search(
 
     A search that was interrupted, or ran out of time, goes on when given the same --out.
     """
-    unfinished = out is not None and (out / CHECKPOINT).is_file()
-    folder = analysis.begin("search", out, overwrite or unfinished, _SEARCH_FILES)
+    unfinished = out is not None and _holds_unfinished_search(out)
+    folder = analysis.begin("search", out, overwrite or unfinished, _FILES)
     checkpoint = folder.path / CHECKPOINT
     hint = f"To go on, repeat the command with --out {folder.path} and without --overwrite."
     try:
@@ -109,26 +111,36 @@ def search(
             seed=seed,
         )
         result = found.summary | ({} if found.converged else {"verdict": f"{found.verdict} {hint}"})
-        _finish(folder, found, result, as_json)
+        _finish(folder, found, result, context.params)
     except KeyboardInterrupt:
         print("Interrupted." + f" {hint}" * checkpoint.exists(), file=sys.stderr)
         raise Exit(INTERRUPTED) from None
     checkpoint.unlink()
 
 
+def _holds_unfinished_search(out: Path) -> bool:
+    """Its results so far may then be replaced, but no others."""
+    try:
+        result = json.loads((out / "result.json").read_bytes())
+        unfinished = result["method"] == "search" and not result["converged"]
+    except (OSError, ValueError, KeyError, TypeError):
+        unfinished = not (out / "result.json").exists()
+    return unfinished and (out / CHECKPOINT).is_file()
+
+
+def _prior_texts(flags: Mapping[str, Any]) -> dict[str, str]:
+    return options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'")
+
+
 def _setting(flags: Mapping[str, Any]) -> dict[str, Any]:
-    texts = options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'")
     chosen = given(**{key: flags[key] for key in ("condition", "sampling", "stem_age")})
-    return chosen | {"priors": analysis.priors_from(texts)}
+    return chosen | {"priors": analysis.priors_from(_prior_texts(flags))}
 
 
-def _finish(folder: ResultFolder, found: Any, result: dict[str, Any], as_json: bool) -> None:
+def _finish(
+    folder: ResultFolder, found: Any, result: dict[str, Any], flags: Mapping[str, Any]
+) -> None:
     from shiftbayes.report.place_files import write_places
 
-    analysis.deliver(
-        folder,
-        partial(write_places, found=found, result=result),
-        result,
-        places.account(result),
-        as_json,
-    )
+    write = partial(write_places, found=found, result=result, priors=_prior_texts(flags))
+    analysis.deliver(folder, write, result, places.account(result), flags["as_json"])

@@ -25,8 +25,7 @@ class AgePanels:
         births, origin = setting.births, setting.origin_age
         ranks = GROWTH ** np.arange(np.log(len(births)) / np.log(GROWTH) + 1)
         splits = births[np.minimum(ranks.astype(int), len(births)) - 1]
-        shortest = min(0.02 / setting.rate, origin / 100)
-        young = np.geomspace(shortest, origin, int(4 * np.log(origin / shortest)))
+        young = np.geomspace(setting.moment, origin, int(4 * np.log(origin / setting.moment)))
         self.edges = np.unique(np.concatenate([splits, young, np.linspace(0, origin, 41)]))
         # Without this, rounding would leave a sliver whose two ages give no slope.
         self.edges = self.edges[np.diff(self.edges, append=np.inf) > 1e-9 * origin]

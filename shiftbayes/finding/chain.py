@@ -35,7 +35,7 @@ class Chain:
         """From a draw of the guide; if `bare`, with its shifts taken away."""
         for attempt in range(100):
             state = self._tuned.draw(self.rng)
-            state = state.replaced(state.starts[1:], {}) if bare or attempt > 9 else state
+            state = state.replaced(state.starts[1:], {}) if bare or attempt > 50 else state
             self.state = self._target.weigh(state)
             if self.state.log_posterior > -math.inf:
                 return

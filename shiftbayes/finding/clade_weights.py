@@ -14,10 +14,9 @@ from shiftbayes.model.age_rules import AgeGrid, Floats
 class CladeWeights:
     """A function's sum over the splits `inside` a clade is those weights times its `table`."""
 
-    def __init__(self, setting: Setting, nodes: int) -> None:
+    def __init__(self, setting: Setting, nodes: int, moment: float) -> None:
         self._sampling, tree = setting.sampling, setting.tree
-        youngest = min(1e-3 * setting.origin_age, 0.02 / setting.rate)
-        self.grid = AgeGrid(setting.origin_age, -youngest, nodes)
+        self.grid = AgeGrid(setting.origin_age, -moment, nodes)
         splitting = np.flatnonzero(setting.split_counts)
         terms = self.grid.polynomials(tree.ages[splitting], setting.split_counts[splitting])
         self._totals = np.zeros((len(splitting) + 1, nodes))

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from shiftbayes.errors import InputError
 from shiftbayes.finding.draws import Draws
 from shiftbayes.inference.diagnostics import MAX_R_HAT, Verdict
+from shiftbayes.likelihood.crown_survival import MOST_SHIFTS
 from shiftbayes.model.age_rules import Floats
 
 MIN_ESS, MAX_BRANCH_ERROR = 400, 0.03
@@ -20,6 +22,16 @@ def mixing_of(values: Floats) -> dict[str, float]:
             "ess": float(array_stats.ess(1.0 * values, method="bulk")),
             "r_hat": float(array_stats.rhat(1.0 * values, method="z_scale")),
         }
+
+
+def check_room(draws: Draws) -> None:
+    """The conditioning from a crown has a limit, which a posterior must stay well clear of."""
+    main = draws.nodes < 0
+    if np.bincount(draws.owners, ~main & main[draws.parents]).max() > 0.9 * MOST_SHIFTS:
+        raise InputError(
+            f"The search came near {MOST_SHIFTS} shifts out of the main regime, which is the most "
+            "that can be conditioned on from a crown. Give a stem age."
+        )
 
 
 def judge(draws: Draws) -> Verdict:

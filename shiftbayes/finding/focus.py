@@ -1,4 +1,4 @@
-"""Further moves where the chains disagree. In a large tree a few places mix far slower than most."""
+"""Further moves where the chains disagree. In a large tree a few places mix very slowly."""
 
 import math
 from typing import NamedTuple

@@ -56,7 +56,10 @@ class Cells:
         return column * (len(self._y) - 1) + bisect_right(self._y, rates.y, 1, len(self._y) - 1) - 1
 
     def draw(self, log_chances: Floats, rng: np.random.Generator) -> Rates:
-        totals, (pick, across, up) = np.exp(log_chances).cumsum(dtype=float), rng.random(3).tolist()
+        totals, (pick, across, up) = (
+            np.exp(log_chances - log_chances.max()).cumsum(dtype=float),
+            rng.random(3).tolist(),
+        )
         column, row = divmod(int(totals.searchsorted(pick * totals[-1])), len(self._y) - 1)
         (left, right), (bottom, top) = self._x[column : column + 2], self._y[row : row + 2]
         return self.rates_at(left + across * (right - left), bottom + up * (top - bottom))
@@ -83,6 +86,7 @@ class Costs(NamedTuple):
     usual: Floats
     alone: Floats  # if its lineage is the parent's only one
     bonus: Floats  # for lowering the N of other shifts, inside its clade and outside
+    price: float = 0.0  # what was taken off the first two, to keep under a cap
 
 
 class Guide:
@@ -246,10 +250,10 @@ class Guide:
     def _states(self, piece: int, rates: Rates) -> list[tuple[int, float]]:
         """Each state from which `_draw_regime` could have given these rates, with that density."""
         logs, drained = self._after(piece)
-        rest = (
-            -math.expm1(logs[DRAINED]) if drained < 0.9 else np.exp(logs[:DRAINED]).sum(dtype=float)
+        log_rest = (
+            math.log1p(-math.exp(logs[DRAINED])) if drained < 0.9 else logsumexp(logs[:DRAINED])
         )
-        own = math.log((1 - drained) / rest) + self.cells.log_density(logs, rates)
+        own = math.log1p(-drained) - float(log_rest) + self.cells.log_density(logs, rates)
         states = [(self.cells.nearest(rates), own)]
         if drained:
             density = self.cells.log_density(self._log_drained_rates[piece < 0], rates)
@@ -294,7 +298,7 @@ class Guide:
                 below += np.maximum(odds, 0) + np.log1p(np.exp(np.maximum(-abs(odds), -30)))
                 parent = int(pieces.parents[piece])
                 pending[parent] = pending[parent] + below if parent in pending else below
-            self._log_after[:, block] = np.maximum(after, -80).T
+            self._log_after[:, block] = np.maximum(after, -80 - self.costs.price).T
         origin = table(alone_table, np.array([setting.origin_age]), 0.0)[0]
         return pending[-1] + setting.founders * origin
 

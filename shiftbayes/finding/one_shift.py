@@ -41,7 +41,7 @@ def _choice_table(sampling: Array, rows: Array, births: WeightedAges) -> Array:
 
 class Integrands:
     def __init__(self, setting: Setting) -> None:
-        self._setting, self._weights = setting, CladeWeights(setting, 160)
+        self._setting, self._weights = setting, CladeWeights(setting, 160, setting.moment)
         self._splits = partial(self._weights.table, split_table)
 
     def log_evidence_without_shift(self) -> tuple[float, float]:

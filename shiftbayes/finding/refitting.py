@@ -64,7 +64,7 @@ class Refitter:
 
     def __init__(self, target: Target, cells: Cells) -> None:
         self._target, self._cells, setting = target, cells, target.setting
-        self._weights = CladeWeights(setting, NODES)
+        self._weights = CladeWeights(setting, NODES, setting.origin_age / 1000)
         tables = [self._weights.table(one, *cells.centres) for one in (split_table, alone_table)]
         self._table = np.vstack(tables).astype(np.float32) * (not isinstance(target, PriorTarget))
         priors = (setting.shifted_prior, setting.main_prior)

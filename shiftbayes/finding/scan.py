@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import eye_array
 from scipy.special import expit, logsumexp
 
-from shiftbayes.errors import ConvergenceWarning, InputError
+from shiftbayes.errors import ConvergenceWarning, InputError, listing
 from shiftbayes.finding.age_panels import AgePanels
 from shiftbayes.finding.findings import Finding, Group, finding_of, groups_of
 from shiftbayes.finding.one_shift import Integrands
@@ -97,13 +97,19 @@ def scan(
     candidates = [found.finding(group, chances) for group in groups]
     shifts = [finding for finding in candidates if finding.supported]
 
-    error = found.null_error + float(given_shift @ found.errors)
+    error = found.null_error + float(given_shift @ found.errors) + found.unresolved
     converged = error <= LARGEST_ERROR
     verdict = f"Converged: half as fine a grid changes the log Bayes factor by at most {error:.2g}."
     if not converged:
+        remedy = "Give priors that have no spike or corner."
+        if found.age_posterior()["estimate"] < 0.01 / setting.rate:
+            remedy = (
+                f"The splits above {listing(candidates[0].tips)} are at or next to the present. If "
+                "those tips are samples of one species, keep only one."
+            )
         verdict = (
             f"Not converged: half as fine a grid changes the log Bayes factor by {error:.2g}. Do "
-            "not use these numbers. Give priors that have no spike or corner."
+            f"not use these numbers. {remedy}"
         )
         warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
     summary = {
@@ -154,6 +160,8 @@ class _Integrated:
         self.by_branch = np.full(len(tree.ages), -np.inf)
         np.logaddexp.at(self.by_branch, self._branches, self._logs)
         self.log_bayes_factor = float(logsumexp(self.by_branch))
+        # The panels cannot follow a posterior that piles up in the youngest.
+        self.unresolved = float(np.exp(self._logs[places == 0] - self.log_bayes_factor).sum())
 
     def finding(self, group: Group, probabilities: Floats) -> Finding:
         """Its Bayes factor is that of a shift on these branches over no shift."""

@@ -17,7 +17,7 @@ from shiftbayes.finding import averages, readings
 from shiftbayes.finding.bayes_factor import log_bayes_factor
 from shiftbayes.finding.chain import Chain
 from shiftbayes.finding.checkpoint import Checkpoint
-from shiftbayes.finding.convergence import mixing_of
+from shiftbayes.finding.convergence import check_room, mixing_of
 from shiftbayes.finding.count_prior import CountPrior
 from shiftbayes.finding.draws import Draws
 from shiftbayes.finding.findings import Finding
@@ -25,6 +25,7 @@ from shiftbayes.finding.running import run
 from shiftbayes.finding.setting import Setting
 from shiftbayes.finding.target import PriorTarget, Target
 from shiftbayes.finding.tuning import tune
+from shiftbayes.inference.diagnostics import Verdict
 from shiftbayes.likelihood.runtime import in_float64
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
@@ -172,8 +173,16 @@ def search(
                 saved.save(walkers, seed)
 
         draws, verdict = run(walkers, tuned, tree, deadline, save, report)
+        if setting.founders == 2 and not prior_only:
+            check_room(draws)
         report("Summarising", 0, 1)
         factor, error = log_bayes_factor(draws, target, tuned, for_evidence)
+    if verdict.converged and not math.isfinite(factor):
+        verdict = Verdict(
+            False,
+            "Not converged: no proposal kept under the cap on the number of shifts, so the chains "
+            "may all have missed the best places. Raise the cap, or use a scan for one shift.",
+        )
     if not verdict.converged:
         warnings.warn(verdict.text, ConvergenceWarning, stacklevel=3)
 

@@ -28,6 +28,7 @@ class Setting:
         split_counts: The splits at each node, without the crown's if the process starts there.
         shares: Each branch's chance to carry a shift of uniform age on a random lineage.
         rate: The prior median of speciation, which sets the scale of time.
+        moment: A time that is short even for the youngest clades.
     """
 
     def __init__(
@@ -69,6 +70,9 @@ class Setting:
             for pair in (NAMES[:2], NAMES[2:])
         )
         self.rate = float(defaults["mu_M"].scale / 4)
+        self.moment = min(
+            max(self.births[-1] / 4, 1e-6 / self.rate), 0.02 / self.rate, self.origin_age / 1000
+        )
 
     def exposure(self, young: Any, old: Any) -> Floats:
         """The integral of 1 / k between two ages, where k lineages of the tree cross an age."""

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from shiftbayes.errors import InputError
 from shiftbayes.finding.configuration import Configuration, Start
 from shiftbayes.finding.count_prior import WEIGHT, CountPrior, log_parent_weight
 from shiftbayes.finding.rate_prior import RateDensity
@@ -162,10 +161,7 @@ class Target:
         if not children or self.founders(start) == 1:
             return 0.0
         if len(children) > MOST_SHIFTS:
-            raise InputError(
-                f"The search reached more than {MOST_SHIFTS} shifts out of the main regime, whose "
-                "conditioning from a crown is then inexact. Give a stem age."
-            )
+            return -math.inf  # `check_room` makes sure that this shapes no answer
         ages = sorted([child.age for child in children], reverse=True)
         ages += ages[-1:] * (next(room for room in _ROOMS if room >= len(ages)) - len(ages))
         head = (*state.rates[start][:2], setting.sampling, start.age, len(children))

@@ -1,5 +1,6 @@
 """Fitting the guide to the tree, from its own draws, before any chain starts."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from shiftbayes.finding.pieces import Pieces, Region
 from shiftbayes.finding.target import PriorTarget, Target
 from shiftbayes.model.age_rules import Floats
 
-ROUNDS, DRAWS = 4, 40
+ROUNDS, DRAWS, MOST_PRICES = 4, 40, 25
 MOST_BONUSES, PROMISING, BONUS_DRAWS = 1000, 0.003, 8
 LARGEST_BONUS = 2.5  # or nested shifts would each be paid for the same gain
 TABLE_NUMBERS = 150_000_000  # a coarser grid of rates keeps a huge tree's table below this
@@ -73,8 +74,33 @@ def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], 
         points = _around_regimes(target, drawn, rng)
     assert guide is not None
     sizes = DIVISIONS * REGION_SHIFTS
+    if count > target.count_prior.most:
+        guide, drawn = _priced(guide, target, rng)
+        chances = np.mean([_costs(guide, target, one)[0] for one in drawn], axis=0)
     divisions = [pieces.divided(chances, most, rng) for most in sizes]
+    if count > target.count_prior.most / 2:
+        # At the cap, a shift can come only where another goes, however far away that is.
+        divisions += [[pieces.whole]] * len(divisions)
     return Tuned(guide, divisions, Backbone(target, guide, chances))
+
+
+def _priced(
+    guide: Guide, target: Target, rng: np.random.Generator
+) -> tuple[Guide, list[Configuration]]:
+    """The guide with a price on every shift, at which it draws about as many as the cap allows."""
+    cheap, dear, most, costs = 0.0, math.inf, target.count_prior.most, guide.costs
+    for _ in range(MOST_PRICES):
+        price = 2 * cheap + 1 if math.isinf(dear) else (cheap + dear) / 2
+        priced = Costs(costs.usual - price, costs.alone - price, costs.bonus, price)
+        guide = Guide(
+            target.setting, guide.pieces, guide.cells, priced, flat=isinstance(target, PriorTarget)
+        )
+        drawn = [draw_whole(guide, rng) for _ in range(DRAWS)]
+        excess = np.mean([len(one.starts) - 1 for one in drawn]) - most
+        if -0.3 <= excess <= 0.3:
+            break
+        cheap, dear = (price, dear) if excess > 0 else (cheap, price)
+    return guide, drawn
 
 
 def _edges(wide: Floats, points: Floats, count: int, lowest: float) -> Floats:

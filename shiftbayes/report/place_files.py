@@ -19,7 +19,10 @@ from shiftbayes.report.tables import Result
 Rows = Iterable[dict[str, Any]]
 
 
-def write_places(folder: Path, found: Scan | Search, result: Result) -> None:
+def write_places(
+    folder: Path, found: Scan | Search, result: Result, priors: Mapping[str, str]
+) -> None:
+    """`priors` are those that the user replaced, as they were typed."""
     sections = {"shifts": _candidates(result), "branches": _branches(found)}
     texts = {"result.json": json_text(result), "report.html": _page(found, result)}
     if isinstance(found, Search):
@@ -34,7 +37,9 @@ def write_places(folder: Path, found: Scan | Search, result: Result) -> None:
             "rates_through_time": _rows({"age": curves["ages"]} | bands),
         }
         for number, configuration in enumerate(found.configurations, 1):
-            texts[f"configuration-{number}.toml"] = _model_file(configuration, result["settings"])
+            texts[f"configuration-{number}.toml"] = _model_file(
+                configuration, result["settings"], priors
+            )
         found.posterior.to_netcdf(folder / "posterior.nc", engine="netcdf4")
     else:
         edges, chances = result["age"]["edges"], result["age"]["probabilities"]
@@ -89,7 +94,7 @@ def _branches(found: Scan | Search) -> Rows:
             yield {"node": node} | clade_cells(tree.clade_description(node)) | row
 
 
-def _model_file(configuration: Result, settings: Result) -> str:
+def _model_file(configuration: Result, settings: Result, priors: Mapping[str, str]) -> str:
     """For `fit --model`. Shift S1 is candidate 1."""
 
     def line(key: str, value: Any) -> str:
@@ -97,7 +102,14 @@ def _model_file(configuration: Result, settings: Result) -> str:
         return f"{key} = {json.dumps(value, ensure_ascii=False)}\n".replace("\x7f", "\\u007f")
 
     kept = (key for key in ("condition", "sampling", "stem_age") if settings[key] is not None)
-    shifts = zip(configuration["candidates"], configuration["shifts"], strict=True)
-    return "".join(line(key, settings[key]) for key in kept) + "".join(
-        f"\n[shifts.S{place + 1}]\n{line('tips', shift['tips'])}" for place, shift in shifts
+    lines, names = (
+        [line(key, settings[key]) for key in kept],
+        [f"S{n + 1}" for n in configuration["candidates"]],
     )
+    for name, shift in zip(names, configuration["shifts"], strict=True):
+        lines += [f"\n[shifts.{name}]\n", line("tips", shift["tips"])]
+    lines += ["\n[priors]\n"] * bool(priors)
+    for parameter, text in priors.items():
+        rate, regime = parameter.split("_")
+        lines += [line(f"{rate}_{name}", text) for name in (names if regime == "S" else [regime])]
+    return "".join(lines)

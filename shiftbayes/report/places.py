@@ -1,5 +1,6 @@
 """The result of a scan or a search, in sentences and tables."""
 
+import math
 from collections.abc import Iterator
 
 from shiftbayes.errors import listing
@@ -47,8 +48,9 @@ def _findings(result: Result) -> list[str]:
             f"net diversification goes from {_net(before):.3g} to {_net(after):.3g}."
         )
     what = "a shift somewhere" if result["method"] == "scan" else "one or more shifts"
+    assured = math.copysign(max(abs(factor) - 2 * result["log_bayes_factor_error"], 0), factor)
     sentences.append(
-        f"{claim(factor, what)}: the log Bayes factor over no shift is {factor:.2f} (numerical "
+        f"{claim(assured, what)}: the log Bayes factor over no shift is {factor:.2f} (numerical "
         f"error {result['log_bayes_factor_error']:.2g})."
     )
     if count := result.get("shift_count"):
