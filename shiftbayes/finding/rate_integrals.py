@@ -74,8 +74,10 @@ class _Grid:
     def _rates_at(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         (left, right), (bottom, top) = self.rule.box
         places = np.meshgrid(left + (right - left) * x, bottom + (top - bottom) * y, indexing="ij")
-        *rates, log_area = self.integrand.prior.plane.rates(*map(np.ravel, places))
-        return np.array(rates), log_area
+        # A fast clade's prior of extinction is a spike at the plane's edge, so that is drawn out.
+        across, up = map(np.ravel, places)
+        *rates, log_area = self.integrand.prior.plane.rates(across, up**2 / (1 + up))
+        return np.array(rates), log_area + np.log(up * (2 + up) / (1 + up) ** 2)
 
     def terms(self, branches: Indices) -> tuple[Floats, Floats]:
         """The part without the age, by branch and node, and the log of each row's scale."""
@@ -122,7 +124,7 @@ class RateIntegrals:
         prior = integrand.prior
         ends = np.quantile(prior.plane.point(*prior.draws), [0.001, 0.999], axis=1).T
         box = ends + np.diff(ends) * [-0.3, 0.3]
-        box[1, 0] = 0.0
+        box[1] = 0.0, box[1, 1] + 1
         branches = np.flatnonzero(counts)
         branches = branches[np.lexsort((integrand.stop[branches], integrand.first[branches] // 16))]
         pending = [(_Rule(box), branches, 0)] if len(branches) else []

@@ -102,7 +102,7 @@ def scan(
     verdict = f"Converged: half as fine a grid changes the log Bayes factor by at most {error:.2g}."
     if not converged:
         remedy = "Give priors that have no spike or corner."
-        if found.age_posterior()["estimate"] < 0.01 / setting.rate:
+        if tree.ages[groups[0].branches[0]] < 0.01 / setting.rate and candidates[0].size > 2:
             remedy = (
                 f"The splits above {listing(candidates[0].tips)} are at or next to the present. If "
                 "those tips are samples of one species, keep only one."
