@@ -70,7 +70,7 @@ def tune(target: Target, rng: np.random.Generator, report: Callable[[int, int], 
                 own = slice(*pieces.firsts[node : node + 2])
                 piece = own.start + int(chances[own].argmax())
                 logs = [_log_bonus(guide, target, piece, taxes, rng) for _ in range(BONUS_DRAWS)]
-                bonus[own] = min(np.mean(logs), LARGEST_BONUS)
+                bonus[own] = min(float(np.mean(logs)), LARGEST_BONUS)
         points = _around_regimes(target, drawn, rng)
     assert guide is not None
     sizes = DIVISIONS * REGION_SHIFTS
