@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def compile_cache(tmp_path_factory):
     os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
     jax.config.update("jax_compilation_cache_dir", folder)
     jax.config.update("jax_compilation_cache_max_size", 10**9)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_programs():
+    """Each compiled kernel is mapped into memory, and Linux allows a process 65,530 mappings."""
+    yield
+    jax.clear_caches()
+    gc.collect()
 
 
 @pytest.fixture
