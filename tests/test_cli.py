@@ -304,13 +304,14 @@ def test_a_scan_and_its_files(run, tmp_path):
 def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
     command, out = ["search", str(DATA / "sim1000.nwk"), "--out", "out"], tmp_path / "out"
     command += ["--prior", "mu_S=Exponential(5)"]
+    # A shell starts background jobs with Ctrl-C ignored.
+    program = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); "
+    program += "from shiftbayes.cli.app import main; main()"
     with subprocess.Popen(
-        [sys.executable, "-m", "shiftbayes", *command, "--seed", "1"],
+        [sys.executable, "-c", program, *command, "--seed", "1"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         while not (out / "checkpoint.npz").exists() and process.poll() is None:
             time.sleep(0.01)
