@@ -65,7 +65,7 @@ def large_trees(folder):
     rows = []
     for name, file, sampling, *more in [
         ("scan", "plants_31749.tre", "0.06"),
-        ("search", "fishes_11638.tre", "0.37", "--minutes", "14"),
+        ("search", "fishes_11638.tre", "0.37", "--minutes", "10"),
     ]:
         with tempfile.TemporaryDirectory() as cache:
             wall, _, memory, result = analysis(
