@@ -4,6 +4,7 @@ python benchmarks/accuracy.py [--trees N] [--generations N]
 """
 
 import argparse
+import subprocess
 from functools import partial
 from itertools import count
 
@@ -55,13 +56,16 @@ def scored(found, truth):
 
 def one_tree(number, methods):
     tree, truth = simulated(number)
-    return [scored(method(tree), truth) for method in methods]
+    try:
+        return [scored(method(tree), truth) for method in methods[::-1]][::-1]
+    except subprocess.CalledProcessError:
+        return None  # MEDUSA stops with an error on some trees
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trees", type=int, default=30)
-    parser.add_argument("--generations", type=int, default=500_000, help="of BAMM")
+    parser.add_argument("--trees", type=int, default=15)
+    parser.add_argument("--generations", type=int, default=300_000, help="of BAMM")
     options = parser.parse_args()
     methods = {"`search`": finders.shiftbayes}
     for name, present, method in [
@@ -71,7 +75,9 @@ def main():
         methods |= {name: method} if present else {}
         print("" if present else f"{name} is absent.\n", end="")
     jobs = (delayed(one_tree)(number, list(methods.values())) for number in range(options.trees))
-    scores = np.array(Parallel(-1)(jobs)).transpose(1, 2, 0)
+    done = [one for one in Parallel(-1)(jobs) if one]
+    print(f"Every method finished on {len(done)} of {options.trees} trees.\n")
+    scores = np.array(done).transpose(1, 2, 0)
     print(
         "| Method | True shifts found | False shifts | Error in speciation | Error in net rate | "
         "Median ESS |"

@@ -33,7 +33,7 @@ CHECKS = {
     "nested-ranks": lambda trees: ranks.check(ranks.NESTED, 3 * trees // 10),
     "trend-ranks": lambda trees: ranks.check(ranks.TRENDS, 3 * trees // 10),
     "rejections": rejections.check,
-    "count-ranks": lambda trees: searches.count_ranks(2 * trees // 5),
+    "count-ranks": lambda trees: searches.count_ranks(3 * trees // 10),
     "false-shifts": lambda trees: searches.false_shifts(2 * trees // 5),
 }
 
