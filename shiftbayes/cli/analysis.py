@@ -47,7 +47,7 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
     for key, pairs in {
         "fixed": options.parse_values(flags["fix"], "--fix"),
         "tied": options.parse_pairs(flags["tie"], "--tie", "mu_S=mu_M"),
-        "priors": options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'"),
+        "priors": options.parse_priors(flags["prior"]),
     }.items():
         settings[key] = settings.get(key, {}) | pairs
     priors = settings.pop("priors")

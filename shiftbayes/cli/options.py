@@ -156,6 +156,10 @@ def parse_values(texts: Iterable[str] | None, option: str) -> dict[str, float]:
     return {name: parse_number(text, f"The value of {name}") for name, text in pairs.items()}
 
 
+def parse_priors(texts: Iterable[str] | None) -> dict[str, str]:
+    return parse_pairs(texts, "--prior", "'mu_M=Exponential(10)'")
+
+
 def parse_number(text: str, what: str) -> float:
     try:
         return float(text)

@@ -128,13 +128,9 @@ def _holds_unfinished_search(out: Path) -> bool:
     return unfinished and (out / CHECKPOINT).is_file()
 
 
-def _prior_texts(flags: Mapping[str, Any]) -> dict[str, str]:
-    return options.parse_pairs(flags["prior"], "--prior", "'mu_M=Exponential(10)'")
-
-
 def _setting(flags: Mapping[str, Any]) -> dict[str, Any]:
     chosen = given(**{key: flags[key] for key in ("condition", "sampling", "stem_age")})
-    return chosen | {"priors": analysis.priors_from(_prior_texts(flags))}
+    return chosen | {"priors": analysis.priors_from(options.parse_priors(flags["prior"]))}
 
 
 def _finish(
@@ -142,5 +138,7 @@ def _finish(
 ) -> None:
     from shiftbayes.report.place_files import write_places
 
-    write = partial(write_places, found=found, result=result, priors=_prior_texts(flags))
+    write = partial(
+        write_places, found=found, result=result, priors=options.parse_priors(flags["prior"])
+    )
     analysis.deliver(folder, write, result, places.account(result), flags["as_json"])

@@ -26,8 +26,7 @@ from shiftbayes.model.age_rules import Floats
 SURE = 7.0  # the largest log odds of a shift, so that no configuration is beyond reach
 DRAINED = -1
 # A drained regime is like pure birth at the rate DECAY, with the factor SPLITS for a split, both
-# per
-# span of the tree, and KEPT_TIP for a tip.
+# per span of the tree, and KEPT_TIP for a tip.
 DECAY, SPLITS, KEPT_TIP, CROWDING = 2.5, 7.0, 0.03, 0.7
 _BLOCK = 8 * AGES
 
@@ -44,8 +43,7 @@ class Cells:
 
     def log_masses(self, prior: RatePrior) -> Floats:
         logs = prior.log_density(*self.centres) + self._log_stretch + self.log_areas
-        logs = np.maximum(logs - logs.max(), -30)
-        return logs - np.log(np.exp(logs).sum())
+        return _normalised(np.maximum(logs - logs.max(), -30))
 
     def rates_at(self, x: float, y: float) -> Rates:
         speciation, extinction, log_area = self.plane.rates(x, y)
@@ -92,9 +90,9 @@ class Costs(NamedTuple):
 class Guide:
     """A hidden state is a cell of rates.
 
-    One more stands for a regime that is `DRAINED`: one
-    that loses nearly all its lineages to shifts. Its N is small, and the conditioning grants it the
-    species that those shifts need, so it is far likelier than the usual costs say.
+    One more stands for a regime that is `DRAINED`: one that loses nearly all its lineages to
+    shifts. Its N is small, and the conditioning grants it the species that those shifts need, so it
+    is far likelier than the usual costs say.
     """
 
     def __init__(
@@ -106,8 +104,7 @@ class Guide:
         self._log_drained_rates = [_normalised(prior + slow) for prior in priors]
         self._log_prior, log_main = (np.append(prior, logsumexp(prior + slow)) for prior in priors)
         # The posterior of the state after a shift on each piece. Over its prior, it is also the
-        # odds
-        # against that shift when that state comes down the piece (Savage and Dickey's ratio).
+        # odds against that shift when that state comes down the piece (Savage and Dickey's ratio).
         self._log_after: Any = np.empty((len(self._log_prior), len(pieces)), np.float32)
         if flat:
             self._log_after[:] = _normalised(self._log_prior)[:, None]

@@ -7,6 +7,7 @@ for each smooth piece, and rates that follow a curve or a user's function keep e
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -27,6 +28,15 @@ FEWEST_ROWS = 64
 MOST_BREAKS = 7
 
 
+@cache
+def _chebyshev(nodes: int) -> tuple[Floats, Floats]:
+    """The points, and the matrix that takes values there to Chebyshev coefficients."""
+    angles = np.pi * (np.arange(nodes) + 0.5) / nodes
+    matrix = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
+    matrix[0] /= 2
+    return np.cos(angles), matrix
+
+
 class AgeGrid:
     """Chebyshev interpolation in log(age - pole), whose weights add up over any sets of ages.
 
@@ -35,10 +45,8 @@ class AgeGrid:
 
     def __init__(self, oldest: float, pole: float, nodes: int) -> None:
         self._pole, self._low, self._high = pole, np.log(-pole), np.log(oldest - pole)
-        angles = np.pi * (np.arange(nodes) + 0.5) / nodes
-        self.ages = np.exp(self._low + (np.cos(angles) + 1) * (self._high - self._low) / 2) + pole
-        self.coefficients = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
-        self.coefficients[0] /= 2
+        points, self.coefficients = _chebyshev(nodes)
+        self.ages = np.exp(self._low + (points + 1) * (self._high - self._low) / 2) + pole
 
     def places(self, ages: Floats) -> Floats:
         """From -1 at the present to 1 at the oldest age."""

@@ -70,8 +70,6 @@ def lineage_probabilities(model: Model, shift: UnmappedShift, points: Floats) ->
     shares = (total / len(points)).tolist()
     rows: list[dict[str, Any]] = []
     for node, share in zip(shift.nodes, shares, strict=False):
-        labels = model.tree.clade_labels(node)
-        tips = list(dict.fromkeys([labels[0], labels[-1]]))
-        rows.append({"tips": tips, "size": len(labels), "probability": share})
+        rows.append(model.tree.clade_description(node) | {"probability": share})
     rows.sort(key=lambda row: -row["probability"])
     return {"lineages": rows, "unobserved_probability": shares[-1]}

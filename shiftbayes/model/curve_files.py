@@ -134,8 +134,7 @@ def _check_commas(column: list[tuple[int, str]], path: object) -> None:
     if commas and (grouped or any("." in cell for _, cell in numbers)):
         raise InputError(
             f"Line {commas[0][0]} of {path} has {commas[0][1]!r}, whose comma may mark thousands "
-            "or "
-            "decimals. Write numbers with a decimal point, and no other mark."
+            "or decimals. Write numbers with a decimal point, and no other mark."
         )
 
 

@@ -1,11 +1,9 @@
 """The files of a scan or a search."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from shiftbayes.conditions import CONDITIONS
 from shiftbayes.finding.scan import Scan
@@ -13,7 +11,7 @@ from shiftbayes.finding.search import Search
 from shiftbayes.report import place_figures, places
 from shiftbayes.report.folder import json_text
 from shiftbayes.report.page import image_of, page_from
-from shiftbayes.report.spreadsheets import as_text, clade_cells, csv_text
+from shiftbayes.report.spreadsheets import as_text, clade_cells, csv_text, rows_of
 from shiftbayes.report.tables import Result
 
 Rows = Iterable[dict[str, Any]]
@@ -32,9 +30,9 @@ def write_places(
             f"{r}_{k}": v for r in ("speciation", "extinction", "net") for k, v in curves[r].items()
         }
         sections |= {
-            "tips": _rows({"tip": map(as_text, found.setting.tree.labels)} | found.tips),
-            "shift_count": _rows(counts | {"probability": count["probabilities"]}),
-            "rates_through_time": _rows({"age": curves["ages"]} | bands),
+            "tips": rows_of({"tip": map(as_text, found.setting.tree.labels)} | found.tips),
+            "shift_count": rows_of(counts | {"probability": count["probabilities"]}),
+            "rates_through_time": rows_of({"age": curves["ages"]} | bands),
         }
         for number, configuration in enumerate(found.configurations, 1):
             texts[f"configuration-{number}.toml"] = _model_file(
@@ -43,7 +41,7 @@ def write_places(
         found.posterior.to_netcdf(folder / "posterior.nc", engine="netcdf4")
     else:
         edges, chances = result["age"]["edges"], result["age"]["probabilities"]
-        sections["ages"] = _rows(
+        sections["ages"] = rows_of(
             {"youngest": edges[:-1], "oldest": edges[1:], "probability": chances}
         )
     labels = {"converged": result["converged"]}
@@ -70,11 +68,6 @@ def _page(found: Scan | Search, result: Result) -> str:
     )
 
 
-def _rows(columns: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    lists = (one.tolist() if isinstance(one, np.ndarray) else one for one in columns.values())
-    return (dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True))
-
-
 def _candidates(result: Result) -> Rows:
     for one in result["candidates"]:
         row = clade_cells(one) | {
@@ -88,7 +81,7 @@ def _candidates(result: Result) -> Rows:
 
 def _branches(found: Scan | Search) -> Rows:
     tree, setting = found.setting.tree, found.setting
-    rows = _rows({"youngest": tree.ages, "oldest": setting.tops} | found.branches)
+    rows = rows_of({"youngest": tree.ages, "oldest": setting.tops} | found.branches)
     for node, row in enumerate(rows):
         if node or setting.founders == 1:
             yield {"node": node} | clade_cells(tree.clade_description(node)) | row

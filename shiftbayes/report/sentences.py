@@ -143,9 +143,8 @@ def _evidence(result: Result) -> list[str]:
         p_value = f", with p = {ratio['p_value']:.3g} from {ratio['replicates']:,} simulated trees"
     sentences = [
         f"{claim(factor, change)}: the log Bayes factor over {result['null']} is {factor:.2f} "
-        "(numerical error "
-        f"{result['log_bayes_factor_error']:.3f}). Twice the log-likelihood ratio is "
-        f"{ratio['statistic']:.2f}{p_value}."
+        f"(numerical error {result['log_bayes_factor_error']:.3f}). Twice the log-likelihood "
+        f"ratio is {ratio['statistic']:.2f}{p_value}."
     ]
     if any("tips" in shift for shift in result["settings"]["shifts"]):
         sentences.append(

@@ -36,6 +36,10 @@ def csv_text(rows: list[dict[str, Any]], labels: dict[str, Any]) -> str:
     return text.getvalue()
 
 
+def rows_of(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
 def clade_cells(clade: Mapping[str, Any]) -> dict[str, Any]:
     first, last = (as_text(clade["tips"][end]) for end in (0, -1))
     return {"first_tip": first, "last_tip": last, "size": clade["size"]}
@@ -62,4 +66,4 @@ def _through_time(result: Result) -> list[dict[str, Any]]:
     if "predictive" not in result:
         return []
     columns = {"age": result["predictive"]["ages"], **result["predictive"]["lineages"]}
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return rows_of(columns)
