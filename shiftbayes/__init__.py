@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from shiftbayes.inference.summary import summarize
     from shiftbayes.model.curve_files import read_curve
     from shiftbayes.model.curves import Curve
+    from shiftbayes.model.diversity_laws import DiversityFunction
     from shiftbayes.model.laws import Piecewise
     from shiftbayes.model.model import Model
     from shiftbayes.model.rate_function import RateFunction
@@ -35,6 +36,7 @@ _MODULES = {
     "Bootstrap": "inference.bootstrap",
     "Curve": "model.curves",
     "DatedTree": "trees.dated_tree",
+    "DiversityFunction": "model.diversity_laws",
     "Evidence": "inference.evidence",
     "Finding": "finding.findings",
     "Maximum": "inference.maximum_likelihood",
@@ -71,6 +73,7 @@ __all__ = [
     "ConvergenceWarning",
     "Curve",
     "DatedTree",
+    "DiversityFunction",
     "Evidence",
     "Finding",
     "FitError",

@@ -18,6 +18,7 @@ from shiftbayes.model.model import Model
 MODELS_AT_ONCE = 64
 CLIMBS_AT_ONCE = 32
 BYTES_AT_ONCE = 2**25
+KINKED_TOLERANCE = 1e-7
 
 
 class PointEstimate(NamedTuple):
@@ -42,7 +43,7 @@ def maximize_many(models: Iterable[Model], *, starts: int = 3) -> Iterator[Point
 
 
 def _checked(model: Model, fit: PointEstimate, starts: int) -> PointEstimate:
-    """Fitted again if its integrals over time were too coarse."""
+    """Fitted again if it was computed too coarsely."""
     point = model.parameters.free_values(fit.params)
     try:
         finer = model if np.isnan(point).any() else model.refined_for([point], 1e-4)
@@ -72,7 +73,11 @@ def _run_together(
 
 def _climb_all(ascents: list[Ascent], pool: ThreadPoolExecutor) -> list[Peak]:
     alike: dict[Any, list[tuple[int, list[Any]]]] = {}
+    single = {}
     for place, ascent in enumerate(ascents):
+        if ascent.likelihood.counts_species:
+            single[place] = pool.submit(ascent.run, KINKED_TOLERANCE)
+            continue
         leaves, structure = jax.tree.flatten((ascent.likelihood, ascent.vectors))
         alike.setdefault((structure, *(leaf.shape for leaf in leaves)), []).append((place, leaves))
 
@@ -94,6 +99,7 @@ def _climb_all(ascents: list[Ascent], pool: ThreadPoolExecutor) -> list[Peak]:
             for first in range(0, len(group), size)
         ]
     peaks = {place: peak for batch in running for place, peak in batch.result().items()}
+    peaks |= {place: climb.result() for place, climb in single.items()}
     return [peaks[place] for place in range(len(ascents))]
 
 
@@ -106,8 +112,9 @@ def _estimate(surface: Surface, peaks: list[Peak] | None) -> PointEstimate:
     best = max(peaks, key=lambda peak: peak.value)
     idle = surface.idle(best.point)
     loose = (_flat(best, abs(best.point) + surface.typical) | surface.ran_away(best.point)) & ~idle
-    # An age is bounded, so where the likelihood is flat in it any value will do.
-    flat = {one.name for one in itertools.compress(parameters.free, loose) if one.kind != "age"}
+    # An age or a crowding is bounded, so where the likelihood is flat in it any value will do.
+    bounded = surface.ages | surface.capacities
+    flat = set(itertools.compress(parameters.free_names, loose & ~bounded))
     # Extinction that could as well be infinite would hide any speciation in its regime.
     flat |= {name.replace("mu_", "lambda_", 1) for name in flat}
     point = np.where([name in flat for name in parameters.free_names], np.nan, best.point * ~idle)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -96,8 +97,12 @@ def bootstrap(
         )
         estimates[name] = values = np.array(found)
         known = values if np.isnan(values).all() else values[~np.isnan(values)]
-        bias[name] = float(known.mean() - real)
-        lower, upper = np.quantile(known, [(1 - level) / 2, (1 + level) / 2]).tolist()
+        bias[name] = float(known.mean()) - real
+        # An estimate of K can be infinite, and nothing can be interpolated towards that.
+        method: Any = "inverted_cdf" if np.isinf(known).any() else "linear"
+        lower, upper = np.quantile(
+            known, [(1 - level) / 2, (1 + level) / 2], method=method
+        ).tolist()
         intervals[name] = (lower, upper)
         if bent and np.isnan(values).mean() > (1 - level) / 2:
             bias[name], intervals[name] = np.nan, (-np.inf, np.inf)

@@ -38,7 +38,16 @@ class Chains:
         self, draws: int, pool: Executor, report: Callable[[int, int], None]
     ) -> dict[str, NDArray]:
         """Continue to `draws` after warm-up: all those draws and their statistics, by chain."""
-        total = self._warmup + draws
+        return self._between(self._warmup, self._warmup + draws, pool, report)
+
+    def pilot(self, pool: Executor) -> Floats:
+        """Rows of parameters from early in the warm-up, by when the chains have found the posterior."""
+        draws = self._between(CHUNK, 2 * CHUNK, pool, lambda done, total: None)["draws"]
+        return draws.reshape(-1, draws.shape[-1])
+
+    def _between(
+        self, first: int, total: int, pool: Executor, report: Callable[[int, int], None]
+    ) -> dict[str, NDArray]:
         while (done := CHUNK * len(self._chunks[0])) < total:
             report(done, total)
             list(pool.map(self._advance, range(len(self._chains))))
@@ -46,7 +55,7 @@ class Chains:
         return {
             key: np.stack(
                 [np.concatenate([chunk[key] for chunk in chunks]) for chunks in self._chunks]
-            )[:, self._warmup : total]
+            )[:, first:total]
             for key in self._chunks[0][0]
         }
 

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from shiftbayes.inference.floors import Floors
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.parameters import Parameter
+
+RAISED = ("speciation", "capacity")  # in this order
 
 
 class Coordinates(NamedTuple):
@@ -22,7 +25,8 @@ class Coordinates(NamedTuple):
     has no ridge, only its prior's long tail; its stretch is 1, which makes the map an exponential.
 
     The map runs from `anchor` upwards (`direction` 1) or downwards (-1). For a range with no end,
-    such as a slope's, it is a straight line (0).
+    such as a slope's, it is a straight line (0). Where there are `floors`, an anchor moves with
+    the parameters that it depends on, so that no position is out of bounds.
     """
 
     anchor: Floats
@@ -30,9 +34,29 @@ class Coordinates(NamedTuple):
     width: Floats
     unit: Floats
     stretch: Floats
+    floors: Floors | None = None
 
     def to_rates(self, position: Array) -> tuple[Array, Array]:
-        """The rates, and the log of the map's Jacobian."""
+        """The rates, and the log of the map's Jacobian, which is triangular."""
+        raised = self
+        for kind in RAISED if self.floors else ():
+            raised = raised._above(kind, raised._mapped(position)[0])
+        return raised._mapped(position)
+
+    def near(self, rates: Floats) -> Floats:
+        """The position of `rates`, once they are moved well inside their ranges."""
+        raised = self
+        for kind in RAISED if self.floors else ():
+            raised = raised._above(kind, rates)
+            room = raised.anchor + np.minimum(raised.unit, raised.width / 2)
+            rates = np.where(raised.anchor > self.anchor, np.maximum(rates, room), rates)
+        return raised._position(rates)
+
+    def _above(self, kind: str, rates: Any) -> "Coordinates":
+        anchor = self.floors.under(kind, rates, self.anchor)  # type: ignore[union-attr]
+        return self._replace(anchor=anchor, width=self.width - (anchor - self.anchor))
+
+    def _mapped(self, position: Array) -> tuple[Array, Array]:
         straight = jax.nn.softplus(position)
         height = self.unit * self.stretch * jnp.expm1(straight / self.stretch)
         squeeze = height / self.width
@@ -42,8 +66,7 @@ class Coordinates(NamedTuple):
         rates = jnp.where(line, self.unit * position, moved) + self.anchor
         return rates, (jnp.where(line, 0.0, log_slope) + jnp.log(self.unit)).sum()
 
-    def near(self, rates: Floats) -> Floats:
-        """The position of `rates`, once they are moved well inside their ranges."""
+    def _position(self, rates: Floats) -> Floats:
         above = np.clip(
             (rates - self.anchor) * self.direction, 1e-3 * self.unit, 0.999 * self.width
         )
@@ -53,7 +76,9 @@ class Coordinates(NamedTuple):
         return np.where(self.direction == 0, rates / self.unit, bent)
 
 
-def coordinates_for(rates: Sequence[Parameter], ranges: Floats) -> Coordinates:
+def coordinates_for(
+    rates: Sequence[Parameter], ranges: Floats, floors: Floors | None = None
+) -> Coordinates:
     rows = []
     for rate, (lower, upper) in zip(rates, ranges, strict=True):
         # So wide a range is as good as none, and it keeps the arithmetic finite.
@@ -61,5 +86,10 @@ def coordinates_for(rates: Sequence[Parameter], ranges: Floats) -> Coordinates:
         unit = min(rate.typical / math.sqrt(1 + rate.splits), width)
         ends = [(end, way) for end, way in ((lower, 1), (upper, -1)) if math.isfinite(end)]
         stretch = 1.0 + 10 * rate.splits if ends else 1e9
+        # Above its floor there is no ridge, and the tree may leave the tail unbounded.
+        if rate.law and (
+            rate.kind == "capacity" or (rate.kind == "speciation" and rate.law.balanced)
+        ):
+            stretch = 1.0
         rows.append((*(ends or [(0, 0)])[0], width, unit, stretch))
-    return Coordinates(*np.array(rows, dtype=float).reshape(-1, 5).T)
+    return Coordinates(*np.array(rows, dtype=float).reshape(-1, 5).T, floors=floors)

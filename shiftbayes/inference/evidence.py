@@ -12,12 +12,14 @@ from shiftbayes.errors import ConvergenceWarning, InputError, finite_number
 from shiftbayes.inference.importance import BATCH, CHECKED_DRAWS, CHECKED_ERROR, fit_mixture, weigh
 from shiftbayes.inference.priors import (
     log_mass_in_range,
+    ordered_draws,
     prior_draws,
     prior_median,
     resolve_priors,
     spread_starts,
 )
 from shiftbayes.inference.target import Widening, parameters_at, target_for
+from shiftbayes.model.missing import total_missing
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import check_name
 from shiftbayes.model.shift import MappedShift
@@ -77,13 +79,13 @@ def marginal_likelihood(
         or model.parameters[name].kind in ("age", "coefficient")
         for name, width in widths.items()
     ):
-        raise InputError("Widths must be positive, and only a rate's or a slope's prior takes one.")
+        raise InputError("Widths must be positive, and only a rate, a slope or a K takes one.")
     powers = np.array([widths.get(parameter.name, 1.0) for parameter in free])
     centres = [
         one.typical if power == 1 else prior_median(one, resolved[one.name], rng)
         for one, power in zip(free, powers, strict=True)
     ]
-    widening = Widening(np.array(centres), powers, np.array([one.is_rate for one in free]))
+    widening = Widening(np.array(centres), powers, np.array([one.is_scale for one in free]))
     target = target_for(model, resolved, widening)
     mixture = fit_mixture(model, target, widening.apply(spread_starts(free, drawn, 4, rng)), rng)
 
@@ -92,14 +94,15 @@ def marginal_likelihood(
         points = mixture.draw(BATCH, rng)
         log_weights = np.append(log_weights, weigh(target, mixture, points)[0])
         weights = np.exp(log_weights - log_weights.max())
-        if batch == 1 and model.varies:
+        if batch == 1 and (model.varies or model.hidden_species):
             draws = parameters_at(target, rng.choice(points, CHECKED_DRAWS, p=softmax(log_weights)))
             if (finer := model.refined_for(draws, CHECKED_ERROR)) is not model:
                 return marginal_likelihood(finer, priors=priors, widths=widths, seed=seed)
         error = float(weights.std() / weights.mean() / math.sqrt(len(weights)))
         if batch >= FEWEST_BATCHES and error <= WANTED_ERROR:
             break
-    masses, errors = np.array([log_mass_in_range(one, resolved[one.name], rng) for one in free]).T
+    cuts = [log_mass_in_range(one, resolved[one.name], rng) for one in free]
+    masses, errors = np.array([*cuts, ordered_draws(model, resolved, rng, widening)[1:]]).T
     log_value = float(log_weights.max() + np.log(weights.mean()) - masses.sum())
     evidence = Evidence(log_value, math.hypot(error, *errors))
     if not evidence.converged:
@@ -182,5 +185,6 @@ def _footing(model: Model) -> dict[str, Any]:
         "the conditioning": condition,
         "the likelihood": model.likelihood,
         "the sampling fraction": model.sampling,
+        "the missing species": model.missing if total_missing(model.missing) else 0,
         "the stem age": model.stem_age,
     }

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shiftbayes.errors import InputError, listing
-from shiftbayes.model.laws import CONSTANT, RATES, RegimeRate, parameter_names
+from shiftbayes.model.laws import CONSTANT, RATES, Law, RegimeRate, parameter_names
 from shiftbayes.model.model import Model
 from shiftbayes.model.shift import MAIN
 
 CHANGES = {"both": RATES, "speciation": ("lambda",), "extinction": ("mu",)}
+DIVERSITY = "diversity"
 
 
 class Hypotheses(NamedTuple):
@@ -23,6 +24,7 @@ class Hypotheses(NamedTuple):
     changed: tuple[str, ...]
     null_name: str
     nested: bool = True
+    change: str | None = None  # if not the one that was asked for
 
 
 def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypotheses:
@@ -31,16 +33,26 @@ def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypothese
     The null of a shift is the dummy shift, which keeps its parent's rates. Its likelihood is not
     Nee's, because it still holds the chance that the shift fell where it did. Summed over all
     lineages it is (eq. 24). Without a shift, the null of rates that vary is constant rates.
+
+    Under diversity dependence a dummy shift is not neutral unless K is shared: it keeps its parent's
+    K, but counts only its own species. The null of the change "diversity" is constant rates.
     """
-    if change not in CHANGES:
-        raise InputError(f"Unknown change {change!r}. Choose from {listing(CHANGES)}.")
+    if change not in (*CHANGES, DIVERSITY):
+        raise InputError(
+            f"Unknown change {change!r}. Choose from {listing([*CHANGES, DIVERSITY])}."
+        )
+    nothing_else = not model.shifts and not any(rate.law.breaks for rate in model.laws[MAIN])
+    if change == DIVERSITY or (model.dependent and nothing_else):
+        return _against_constant_rates(model, change, only)
     names = [shift.name for shift in model.shifts]
     if unknown := [name for name in only if name not in names]:
         raise InputError(
             f"The model has no shift {unknown[0]!r}. It has {listing(names) or 'none'}."
         )
-    if not model.shifts and not model.varies:
-        raise InputError("There is no shift to test. Name one, or let the rates change with time.")
+    if not model.shifts and not model.varies and not model.dependent:
+        raise InputError(
+            "There is no shift to test. Name one, or let the rates change with time or diversity."
+        )
     unmapped, tested = model.unmapped_shift, list(only or names)
     if unmapped is not None and unmapped.lineage == "unobserved":
         raise InputError(
@@ -71,11 +83,50 @@ def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypothese
     null_name = (
         "a dummy shift" if len(tested) == 1 else "dummy shifts" if tested else "constant rates"
     )
+    decoupled = not null.shared_diversity and any(
+        s.name in tested and s.parent in null.dependent for s in null.shifts
+    )
+    if decoupled:
+        null_name += " with the parent's rates and K, but a separate count of species"
+    elif model.dependent and not tested:
+        null_name = "one law in every epoch"
     if unmapped is not None and unmapped.lineage == "any" and unmapped.name in tested:
         null = _without(null, unmapped.name)
         null_name = f"the model without {unmapped.name}" if null.shifts else "no shift"
-        nested &= not null.shifts
+        nested &= not null.shifts and not decoupled
     return Hypotheses(shift, null, changed, null_name, nested)
+
+
+def _against_constant_rates(model: Model, change: str, only: Sequence[str]) -> Hypotheses:
+    """The same shifts and epochs, without diversity dependence in the regimes of `only`, or in any."""
+    if other := [
+        name for name in only or [MAIN][: not model.dependent] if name not in model.dependent
+    ]:
+        raise InputError(
+            f"The rates of {other[0]!r} do not depend on diversity, so there is none to test. "
+            "Give that regime a law such as linear_speciation."
+        )
+    rates = [rate for pair in model.laws.values() for rate in pair]
+    tested = [r for r in rates if r.law.is_dependent and r.regime in (only or model.dependent)]
+    if change != DIVERSITY and any(rate.rate not in CHANGES[change] for rate in tested):
+        raise InputError(f"The law changes more than {change}. Test the change {DIVERSITY!r}.")
+    laws = {r: Law(breaks=r.law.breaks) if r in tested else r.law for r in rates}
+    kept = {name for rate, law in laws.items() for name in rate._replace(law=law).names}
+    gone = [name for name in parameter_names(model.laws) if name not in kept]
+    null = _with_laws(
+        model,
+        {f"{r.rate}_{r.regime}": law for r, law in laws.items()},
+        **_constraints_without(model, gone),
+    )
+    changed = tuple(name for name in gone if name in model.parameters.free_names)
+    nested = len(changed) == len(gone) and not any(rate.law.function for rate in tested)
+    name = "constant rates" + f" in {' and '.join(only)}" * bool(only)
+    return Hypotheses(model, null, changed, name, nested, DIVERSITY)
+
+
+def _with_laws(model: Model, laws: dict[str, Law], **changes: Any) -> Model:
+    shared = model.shared_diversity and any(law.is_dependent for law in laws.values())
+    return model.replace(rates=laws, epochs=(), shared_diversity=shared, **changes)
 
 
 def _contains(rate: RegimeRate, other: RegimeRate) -> bool:
@@ -98,7 +149,7 @@ def _inheriting(model: Model, shifts: Sequence[str], rates: Sequence[str]) -> Mo
         wanted |= pairs
         heirs.append((own, pairs))
         ties |= {
-            name: parent.names[0]
+            name: parent.names[name.startswith("K")]
             for name in heir.names
             if name not in pairs and "slope" not in name
         }
@@ -107,8 +158,8 @@ def _inheriting(model: Model, shifts: Sequence[str], rates: Sequence[str]) -> Mo
     for own, pairs in heirs:
         if not following.issuperset(own.names):
             ties = _new_ties(model, own, pairs) | ties
-    changes = {"rates": {key: rate.law for key, rate in laws.items()}, "epochs": ()}
-    return model.replace(tied=model.arguments["tied"] | ties, **changes)
+    inherited = {key: rate.law for key, rate in laws.items()}
+    return _with_laws(model, inherited, tied=model.arguments["tied"] | ties)
 
 
 def _constant(model: Model, rates: Sequence[str]) -> Model:
@@ -124,9 +175,10 @@ def _constant(model: Model, rates: Sequence[str]) -> Model:
         if held := [name for name in slopes if model.parameters.fixed.get(name)]:
             raise InputError(f"To test the change, {held[0]} must be free, or fixed at 0.")
         fixed |= {name: 0.0 for name in slopes if name not in tied}
-        tied |= _new_ties(
-            model, rate, {piece.level: rate.pieces[0].level for piece in rate.pieces[1:]}
-        )
+        first, *later = rate.pieces
+        pairs = {piece.level: first.level for piece in later}
+        pairs |= {piece.capacity: str(first.capacity) for piece in later if piece.capacity}
+        tied |= _new_ties(model, rate, pairs)
     return model.replace(fixed=fixed, tied=tied)
 
 
@@ -146,14 +198,7 @@ def _new_ties(model: Model, own: RegimeRate, pairs: dict[str, str]) -> dict[str,
 
 
 def _without(dummy: Model, name: str) -> Model:
-    """Parameters that were tied to the shift's are tied to what those equal."""
-    gone = parameter_names({name: dummy.laws[name]})
-    equal_to = dummy.parameters.complete({free: free for free in dummy.parameters.free_names})
-    kept = {n: value for n, value in equal_to.items() if n not in gone}
-    leaders = {value: n for n, value in reversed(kept.items())} | {
-        n: n for n, v in kept.items() if n == v
-    }
-    fixed = {n: value for n, value in kept.items() if n in dummy.parameters.fixed}
+    gone = [one for one in parameter_names({name: dummy.laws[name]}) if one != "K"]
     shifts = zip(dummy.arguments["shifts"], dummy.shifts, strict=True)
     return dummy.replace(
         shifts=[
@@ -165,6 +210,17 @@ def _without(dummy: Model, name: str) -> Model:
             if key.split("_", 1)[1] != name
         },
         condition="subclade" if dummy.condition == "crown" else dummy.condition,
-        fixed=fixed,
-        tied={n: leaders[v] for n, v in kept.items() if n not in fixed and leaders[v] != n},
+        **_constraints_without(dummy, gone),
     )
+
+
+def _constraints_without(model: Model, gone: Sequence[str]) -> dict[str, Any]:
+    """`fixed` and `tied`. What was tied to a parameter that is gone is tied to what that equals."""
+    equal_to = model.parameters.complete({free: free for free in model.parameters.free_names})
+    kept = {n: value for n, value in equal_to.items() if n not in gone}
+    leaders = {value: n for n, value in reversed(kept.items())} | {
+        n: n for n, v in kept.items() if n == v
+    }
+    fixed = {n: value for n, value in kept.items() if n in model.parameters.fixed}
+    tied = {n: leaders[v] for n, v in kept.items() if n not in fixed and leaders[v] != n}
+    return {"fixed": fixed, "tied": tied}

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 from shiftbayes.errors import FitError
 from shiftbayes.inference.mixture import COMPONENTS, Mixture, mixture_of
-from shiftbayes.inference.newton import climb
+from shiftbayes.inference.surface import Ascent, Box
 from shiftbayes.inference.target import Target
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
@@ -18,7 +18,7 @@ from shiftbayes.model.model import Model
 
 BATCH = 4096
 ROUNDS = 10
-# Integrals over time must be this accurate, in log-likelihood, at so many draws of a posterior.
+# A likelihood must be this accurate, in log-likelihood, at so many draws of a posterior.
 CHECKED_DRAWS, CHECKED_ERROR = 100, 1e-3
 
 
@@ -83,9 +83,7 @@ def _mode(target: Target, start: Floats, copies: int, essential: bool) -> _Mode 
     rates, ages = len(target.coordinates.unit), len(target.age_ranges)
     point = np.append(target.coordinates.near(start[:rates]), np.zeros(ages))
     reach = np.append(np.full(rates, np.inf), np.zeros(ages))
-    summit = jax.device_get(
-        climb(target, np.array([point, -reach, reach, np.ones(len(point))]), 1e-4)
-    )
+    summit = Ascent(target, point, Box(-reach, reach), np.ones(len(point))).run(1e-4)
     if not np.isfinite(summit.value):
         return None
     precision = np.eye(len(point)) / 2

@@ -37,7 +37,7 @@ def likelihood_ratio(
     """Rates lie on their bounds and clades are small, so no chi-squared law is assumed."""
     pair = (question.shift, question.null)
     shift, null = maximize_many(pair, starts=STARTS)
-    statistic = float(_statistics([shift, null], question.nested)[0])
+    statistic = float(_statistics([shift, null], question)[0])
     observed = (shift.log_likelihood, null.log_likelihood, statistic)
     if math.isnan(statistic) or any(map(math.isnan, null.params.values())):
         return LikelihoodRatio(*observed, math.nan, 0, 0, "the likelihood has no clear maximum")
@@ -48,7 +48,7 @@ def likelihood_ratio(
     numbers = counted(range(replicates), replicates, "Bootstrap", progress)
     try:
         models = (model for n in numbers for model in replicates_of(pair, scenario, seed, n))
-        simulated = _statistics(list(maximize_many(models, starts=STARTS)), question.nested)
+        simulated = _statistics(list(maximize_many(models, starts=STARTS)), question)
     except SimulationLimitError:
         fault = "the null's trees are too large to simulate, so ask for 0 replicates"
         return LikelihoodRatio(*observed, math.nan, 0, 0, fault)
@@ -60,7 +60,9 @@ def likelihood_ratio(
     return LikelihoodRatio(*observed, p_value, replicates, failures, fault)
 
 
-def _statistics(fits: list[PointEstimate], nested: bool) -> Floats:
-    """From shift and null in turn. If a `nested` null is higher, a fit failed."""
+def _statistics(fits: list[PointEstimate], question: Hypotheses) -> Floats:
+    """From shift and null in turn. If a nested null is higher, a fit failed."""
     doubled = np.array([fit.log_likelihood for fit in fits]).reshape(-1, 2) @ [2, -2]
-    return np.where(doubled < -1e-4, np.nan, np.maximum(doubled, 0)) if nested else doubled
+    # Where species are counted, each maximum is itself only checked to 1e-4.
+    failed = doubled < (-1e-3 if question.shift.hidden_species else -1e-4)
+    return np.where(failed, np.nan, np.maximum(doubled, 0)) if question.nested else doubled

@@ -15,12 +15,15 @@ from shiftbayes.errors import (
     whole_number,
 )
 from shiftbayes.inference.peaks import find_peaks
-from shiftbayes.inference.profile import profile_intervals
+from shiftbayes.inference.profile import Interval, profile_fall, profile_intervals
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.surface import STEEPEST, Surface
+from shiftbayes.inference.surface import STEEPEST, Peak, Surface
 from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
 from shiftbayes.seeds import resolve_seed
+
+# Points of the profiles are checked down to this multiple of the intervals' fall, to this error.
+CHECKED_FALL, CHECKED_ERROR = 1.5, 1e-2
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Maximum:
 
     Attributes:
         params: Every parameter's value, fixed and tied ones too; NaN if it is not identified.
-            The slope of a rate that is 0 is given as 0.
+            The slope of a rate that is 0 is given as 0. An infinite K means constant rates.
         log_likelihood: The maximum.
         intervals: The profile-likelihood interval of each parameter that is not fixed.
         aic: Akaike's criterion, counting the free parameters.
@@ -73,23 +76,19 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     starts, seed = whole_number(starts, "The number of starts", 1), resolve_seed(seed)
     estimates, intervals, idle, steep = {}, {}, [], []
     if model.parameters.free:
-        surface = Surface(model)
-        best, found = profile_intervals(
-            surface, surface.run(find_peaks(surface, starts, seed)), level
-        )
-        log_likelihood, point = float(best.value), best.point
-        if not surface.ran_away(point).any() and (finer := model.refined_for([point])) is not model:
-            return maximize(finer, level=level, starts=starts, seed=seed)
+        surface, best, found = _verified_maximum(model.precise, level, starts, seed)
+        model, log_likelihood, point = surface.model, float(best.value), best.point
         lowers, uppers, identified = np.array(found).T
         known = np.where(identified * ~surface.ran_away(point), point, math.nan)
         estimates = surface.estimates(np.where(surface.idle(point), 0.0, known))
-        idle = list(compress(estimates, surface.idle(point)))
+        idle = list(compress(estimates, surface.idle(point) & surface.slopes))
         ends = zip(*(surface.estimates(end).values() for end in (lowers, uppers)), strict=True)
-        intervals = dict(zip(estimates, ends, strict=True))
+        intervals = {name: (min(two), max(two)) for name, two in zip(estimates, ends, strict=True)}
         steep = [p for p in surface.parameters if p.level and np.isinf(intervals[p.name]).any()]
         # A rate that is packed into an instant can have any size, so the slope's wall set its ends.
         for bent in {model.parameters.tied.get(str(p.level), str(p.level)) for p in steep}:
             intervals |= {bent: (0.0, math.inf)} if bent in intervals else {}
+        point = surface.values_of(point)
     else:
         log_likelihood, point = model.log_likelihood({}), np.empty(0)
     record = run_record(model, "ml", seed, level=level, starts=starts)
@@ -99,6 +98,8 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     status, verdict = "converged", f"Converged: the highest maximum from {starts} starts."
     if idle:
         verdict += f" A rate of 0 has no slope, so {' and '.join(idle)} could be anything."
+    if unlimited := [name for name, value in estimates.items() if value == math.inf]:
+        verdict += f" {' and '.join(unlimited)} is best left infinite, which means constant rates."
     if steep:
         verdict += (
             f" The tree allows an infinite {' and '.join(one.name for one in steep)}; the other "
@@ -124,3 +125,37 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         verdict=verdict,
         record=record,
     )
+
+
+def _verified_maximum(
+    model: Model, level: float, starts: int, seed: int
+) -> tuple[Surface, Peak, list[Interval]]:
+    """Found again on a finer model, until that makes no difference."""
+    while True:
+        surface = Surface(model)
+        peaks = surface.run(find_peaks(surface, starts, seed))
+        # Intervals cost more than the maximum, so too few hidden species are caught before them.
+        finer = (
+            _fine_enough(surface, max(peaks, key=lambda peak: peak.value))
+            if model.hidden_species
+            else model
+        )
+        if finer is model:
+            best, intervals = profile_intervals(surface, peaks, level)
+            finer = _fine_enough(surface, best)
+        if finer is model and model.hidden_species:
+            near = [
+                peak.point
+                for peak in surface.held
+                if peak.value > best.value - CHECKED_FALL * profile_fall(level)
+            ]
+            finer = model.refined_for(list(map(surface.values_of, near)), CHECKED_ERROR)
+        if finer is model:
+            return surface, best, intervals
+        model = finer
+
+
+def _fine_enough(surface: Surface, peak: Peak) -> Model:
+    if surface.ran_away(peak.point).any():
+        return surface.model
+    return surface.model.refined_for([surface.values_of(peak.point)])

@@ -4,7 +4,7 @@ import numpy as np
 
 from shiftbayes.errors import FitError, InputError
 from shiftbayes.inference.age_moves import settle
-from shiftbayes.inference.surface import Ascent, Peak, Search, Surface
+from shiftbayes.inference.surface import Peak, Search, Surface
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.candidates import explanations
 from shiftbayes.model.model import Model
@@ -40,7 +40,7 @@ def find_peaks(surface: Surface, starts: int, seed: int) -> Search[list[Peak]]:
     if shift is not None:
         box = surface.boxes[0]
         terms = yield [
-            Ascent(one.likelihood, one.start, box, surface.typical)
+            surface.ascent(surface.point_of(one.start), box, one.likelihood)
             for one in explanations(surface.model)
         ]
         terms.sort(key=lambda peak: -peak.value)
@@ -112,4 +112,11 @@ def _starting_points(surface: Surface, starts: int, seed: int) -> Floats:
     scatter = np.exp(turnover * rng.normal(0.5, 0.7, (starts, len(extinction))))
     rates = surface.typical * scatter * np.where(extinction, turnover, 1.0)
     others = surface.middle + surface.typical * turnover * rng.normal(0, 1, scatter.shape)
+    if surface.model.dependent:
+        # The first start has constant rates; the rest have room for the tree, and a K that acts.
+        others = np.where(
+            surface.capacities, surface.typical * rng.uniform(0.5, 1, scatter.shape), others
+        )
+        others[0] *= ~surface.capacities
+        rates = surface.typical * np.where(extinction, 0.6 * turnover, scatter + turnover)
     return np.where(surface.rates, rates, others)

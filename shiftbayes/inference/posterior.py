@@ -1,5 +1,6 @@
 """The posterior by NUTS, run until its diagnostics pass."""
 
+import contextlib
 import json
 import warnings
 from collections.abc import Mapping
@@ -15,7 +16,13 @@ from shiftbayes.errors import ConvergenceWarning, InputError, whole_number
 from shiftbayes.inference.chains import Chains
 from shiftbayes.inference.diagnostics import judge
 from shiftbayes.inference.importance import CHECKED_DRAWS, CHECKED_ERROR, fit_mixture
-from shiftbayes.inference.priors import describe_prior, prior_draws, resolve_priors, spread_starts
+from shiftbayes.inference.priors import (
+    describe_prior,
+    ordered_draws,
+    prior_draws,
+    resolve_priors,
+    spread_starts,
+)
 from shiftbayes.inference.record import run_record
 from shiftbayes.inference.target import Target, target_for
 from shiftbayes.inference.warping import WarpedTarget
@@ -76,13 +83,23 @@ def sample(
     resolved = resolve_priors(model, priors or {})
     target = target_for(model, resolved)
     prior_rng, *streams = np.random.default_rng(seed).spawn(1 + chains)
+    lengths = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
+    again = partial(sample, priors=priors, seed=seed, progress=progress, **lengths)
+    finer = model
 
     with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
         drawn = prior_draws(free, resolved, prior_rng)
+        with contextlib.suppress(NotImplementedError):  # an improper prior has no draws
+            drawn |= ordered_draws(model, resolved, prior_rng)[0]
         starts = spread_starts(free, drawn, chains, prior_rng)
         sampled = _prepare(model, target, starts, prior_rng)
         for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
             run = Chains(*sampled, streams, warmup=warmup, acceptance=acceptance)
+            # So that a whole run is seldom wasted, the pilot is held to a stricter error.
+            if model.hidden_species and not attempt:
+                finer = model.refined_for(run.pilot(pool), CHECKED_ERROR / 2)
+                if finer is not model:
+                    break
             length = first_draws
             label = "Sampling again, with shorter steps" if attempt else "Sampling"
             while True:
@@ -97,11 +114,11 @@ def sample(
             if not divergences:
                 break
 
-    points = values.reshape(len(free), -1).T
-    finer = model.refined_for(prior_rng.choice(points, CHECKED_DRAWS), CHECKED_ERROR)
+    if finer is model:
+        points = values.reshape(len(free), -1).T
+        finer = model.refined_for(prior_rng.choice(points, CHECKED_DRAWS), CHECKED_ERROR)
     if finer is not model:
-        lengths = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
-        return sample(finer, priors=priors, seed=seed, progress=progress, **lengths)
+        return again(finer)
     if not verdict.converged:
         warnings.warn(verdict.text, ConvergenceWarning, stacklevel=2)
     record = run_record(

@@ -14,6 +14,7 @@ from numpyro.distributions import constraints
 from scipy.optimize import minimize
 
 from shiftbayes.errors import InputError
+from shiftbayes.inference.floors import binding_rules
 from shiftbayes.inference.packed_prior import PackedPrior, pack
 from shiftbayes.inference.prior_support import is_cut, outside_range, prior_range
 from shiftbayes.likelihood.runtime import compiled, in_float64
@@ -59,6 +60,7 @@ def default_priors(model: Model) -> dict[str, Any]:
         speciation ~ LogNormal(log m, 1.5)      95% between m / 19 and 19 m
         extinction ~ Lomax(3, 4 m)              highest at zero, median 1.04 m, 95% below 6.9 m
         slope ~ Normal(0, 1.5 / span)           over its driver's span, as far as a rate from m
+        K ~ LogNormal(log N, 2)                 for N living species, 95% between N / 50 and 50 N
 
     A shift's age is uniform on its branch, and a `RateFunction`'s parameter on its range.
     """
@@ -70,6 +72,8 @@ def default_priors(model: Model) -> dict[str, Any]:
             return dist.LogNormal(math.log(rate), 1.5, validate_args=False)
         if parameter.kind == "extinction":
             return Lomax(3.0, 4 * rate)
+        if parameter.kind == "capacity":
+            return dist.LogNormal(math.log(model.lineages.species), 2.0, validate_args=False)
         if parameter.kind == "slope":
             return dist.Normal(0.0, 1.5 * parameter.typical, validate_args=False)
         return dist.Uniform(parameter.lower, parameter.upper, validate_args=False)
@@ -84,7 +88,7 @@ def _overall_speciation(model: Model) -> float:
     every small clade look like a fall in speciation. So rough a value needs no gradient, which
     spares the compiling of one.
     """
-    whole = Model(model.tree, sampling=model.sampling, stem_age=model.stem_age)
+    whole = Model(model.tree, sampling=model.lineages.fraction, stem_age=model.stem_age)
     unit = whole.typical_rate
 
     # Bounds are mirrors here, because a simplex collapses against a wall.
@@ -165,6 +169,35 @@ def log_mass_in_range(
         return 0.0, 0.0
     kept, tried = _draw_in_range(parameter, prior, 100 * PRIOR_DRAWS, rng)
     return math.log(len(kept) / tried), math.sqrt(1 / len(kept) - 1 / tried)
+
+
+def ordered_draws(
+    model: Model, priors: Mapping[str, Any], rng: np.random.Generator, widening: Any = None
+) -> tuple[dict[str, Floats], float, float]:
+    """Draws of the rates whose laws need mu < lambda, given that; its log chance; and the error."""
+    parameters, rules = model.parameters, [r for r in binding_rules(model) if r.law.balanced]
+    names = {parameters.tied.get(name, name) for rule in rules for name in rule.names[:2]}
+    if not rules:
+        return {}, 0.0, 0.0
+    columns = np.ones((100 * PRIOR_DRAWS, len(parameters.free)))
+    for place, one in enumerate(parameters.free):
+        if one.name in names:
+            drawn, _ = _draw_in_range(one, priors[one.name], len(columns), rng)
+            columns[:, place] = np.resize(drawn, len(columns))
+    columns = widening.apply(columns) if widening else columns
+    values = parameters.complete(dict(zip(parameters.free_names, columns.T, strict=True)))
+    kept = np.ones(len(columns), bool)
+    for rule in rules:
+        kept &= values[rule.extinction] <= values[rule.speciation]
+    if not kept.any():
+        raise InputError(
+            f"The priors leave next to no chance that {rules[0].extinction} is below "
+            f"{rules[0].speciation}, as the law {rules[0].law.name} needs. Choose priors that do."
+        )
+    ordered = {
+        n: np.resize(values[n][kept], PRIOR_DRAWS) for n in names if n in parameters.free_names
+    }
+    return ordered, math.log(kept.mean()), math.sqrt(1 / kept.sum() - 1 / len(kept))
 
 
 def prior_median(parameter: Parameter, prior: Any, rng: np.random.Generator) -> float:

@@ -30,6 +30,10 @@ class Interval(NamedTuple):
     identified: bool
 
 
+def profile_fall(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2) ** 2 / 2
+
+
 def profile_intervals(
     surface: Surface, peaks: list[Peak], level: float
 ) -> tuple[Peak, list[Interval]]:
@@ -38,7 +42,7 @@ def profile_intervals(
     High means within half the chi-squared quantile of the maximum. `peaks` has the local maxima of
     every box. One parameter's walk may come upon a mode that the others' missed, or a higher one.
     """
-    fall = NormalDist().inv_cdf((1 + level) / 2) ** 2 / 2
+    fall = profile_fall(level)
     for _ in range(MOST_RESTARTS):
         best, surface.held = max(peaks, key=lambda peak: peak.value), []
         try:
@@ -86,7 +90,7 @@ def _interval(
             inside = peak if beyond else _hold(surface, peak, box, index, end, top)
             if inside.value > cutoff:
                 end, value = _walk(surface, inside, box, index, side, top, cutoff)
-                endless = math.isinf(end) or (surface.slopes[index] and end == wall)
+                endless = math.isinf(end) or surface.ran_away(np.full(len(best.point), end))[index]
                 identified &= not (endless and value > top - FLAT)
         ends.append(float(end))
     return Interval(ends[0], ends[1], identified)

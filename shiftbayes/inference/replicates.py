@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from shiftbayes.errors import InputError, SimulationLimitError
 from shiftbayes.model.model import Model
+from shiftbayes.model.placement import owners
 from shiftbayes.model.shift import MAIN, UnmappedShift
 from shiftbayes.simulation.scenario import Event, Scenario, Simulation
 
@@ -32,8 +36,20 @@ def scenario_of(model: Model, params: Mapping[str, float]) -> Scenario:
         origin_age=ages[MAIN],
         founders=model.lineages.founders,
         condition="all" if model.condition == "all" else "subclade",
-        sampling=model.sampling,
+        sampling=_fractions(model),
+        shared_diversity=model.shared_diversity,
     )
+
+
+def _fractions(model: Model) -> float | dict[str, float]:
+    """Known counts of missing species become the fractions that they imply."""
+    if not isinstance(model.missing, dict):
+        return model.lineages.fraction
+    regimes = owners(model.shifts, model.tree)[model.tree.tip_nodes]
+    tips = np.maximum(np.bincount(regimes, minlength=len(model.missing)), 1).tolist()
+    return {
+        r: n / (n + missing) for n, (r, missing) in zip(tips, model.missing.items(), strict=True)
+    }
 
 
 def replicates_of(
@@ -60,4 +76,6 @@ def _ask_again(model: Model, run: Simulation) -> Model:
         shift if shift.lineage else replace(shift, tips=tips[placed.name], age=placed.age)
         for shift, placed in zip(model.arguments["shifts"], model.shifts, strict=True)
     ]
-    return model.replace(tree=run.tree, shifts=shifts)
+    missing: Any = run.missing if isinstance(model.missing, dict) else sum(run.missing.values())
+    missing = missing if model.missing is not None and model.sampling == 1 else None
+    return model.replace(tree=run.tree, shifts=shifts, missing=missing)

@@ -68,9 +68,10 @@ def test(
 
     Args:
         model: A model with shifts; or without, to test rates that vary against constant ones.
-        change: Which rates may differ after it: "speciation", "extinction" or "both".
-        only: The names of the shifts to test. The rest stay as they are in the null. By default all
-            are tested together.
+        change: Which rates may differ after it: "speciation", "extinction" or "both". Or
+            "diversity", to test diversity dependence against constant rates, with the same shifts.
+        only: The names of the shifts to test, or for "diversity" of the regimes. The rest stay as
+            they are in the null. By default all are tested together.
         priors: As in `sample`. They must be proper.
         replicates: Trees to simulate under the null for the p-value; 0 for none.
         seed: Repeats a result.
@@ -84,7 +85,11 @@ def test(
     question = hypotheses(model, change, only)
     chosen = resolve_priors(question.shift, priors or {})
     leaders = question.shift.parameters.tied
-    shared = {name: chosen[leaders.get(name, name)] for name in question.null.parameters.free_names}
+    change = question.change or change
+    common = [
+        n for n in question.null.parameters.free_names if n in question.shift.parameters.names
+    ]
+    shared = {name: chosen[leaders.get(name, name)] for name in common}
     scalable = [n for n in question.changed if question.shift.parameters[n].kind != "coefficient"]
 
     sensitivity, faults = [], []

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from numpyro.infer.util import log_density
 
 from shiftbayes.inference.coordinates import Coordinates, coordinates_for
+from shiftbayes.inference.floors import floors_for
 from shiftbayes.inference.packed_prior import PackedPriors, pack_all
 from shiftbayes.inference.prior_support import prior_range
 from shiftbayes.likelihood.runtime import compiled
@@ -53,6 +54,10 @@ class Target(NamedTuple):
     age_ranges: Floats
     widening: Widening | None
 
+    @property
+    def counts_species(self) -> bool:
+        return self.likelihood.counts_species
+
     def numpyro_model(self) -> None:
         free = numpyro.sample("parameters", self.priors.unpack())
         numpyro.factor(
@@ -93,10 +98,11 @@ def target_for(model: Model, priors: Mapping[str, Any], widening: Widening | Non
     ranges = np.array([prior_range(parameter, priors[parameter.name]) for parameter in free])
     if widening:
         ranges = widening.apply(ranges.T).T
+    floors, rate_ranges = floors_for(model, ranges[: len(rates)])
     return Target(
         model.likelihood_function,
         pack_all([priors[parameter.name] for parameter in free]),
-        coordinates_for(rates, ranges[: len(rates)]),
+        coordinates_for(rates, rate_ranges, floors),
         ranges[len(rates) :],
         widening,
     )

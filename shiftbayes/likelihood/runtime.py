@@ -5,6 +5,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -26,6 +27,25 @@ def compiled(function: Callable[..., Any], *static_argnames: str) -> Callable[..
     # XLA leaves AVX-512 unused unless asked, and the likelihood takes half the time with it.
     options = {"xla_cpu_prefer_vector_width": 512}
     return in_float64(jax.jit(function, static_argnames=static_argnames, compiler_options=options))
+
+
+def differentiated_forwards(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """`function(point, data)`, with its derivatives in the short vector `point` taken forwards.
+
+    Reverse mode cannot pass a loop whose length is data. Given the whole Jacobian, it need not.
+    """
+    wrapped = jax.custom_jvp(function)
+
+    @wrapped.defjvp
+    def _(primals: tuple[Any, Any], tangents: tuple[Any, Any]) -> tuple[Any, Any]:
+        point, data = primals
+        values, slopes = jax.vmap(
+            lambda direction: jax.jvp(lambda one: function(one, data), (point,), (direction,)),
+            out_axes=(None, -1),
+        )(jnp.eye(len(point)))
+        return values, jax.tree.map(lambda slope: slope @ tangents[0], slopes)
+
+    return wrapped
 
 
 def require_float64() -> None:

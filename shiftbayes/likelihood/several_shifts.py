@@ -68,6 +68,7 @@ def several_shifts_log_density(
     births: WeightedAges,
     likelihood: str,
     hidden: Array | None = None,
+    included: Array | None = None,
 ) -> Array:
     """Eq. C10 of Laudanno et al. (2021), for each regime in turn, without conditioning.
 
@@ -79,20 +80,23 @@ def several_shifts_log_density(
 
     Every argument is stacked by regime or by shift. A shift's `births` are its parent's before it,
     without the first. A `hidden` shift is on no lineage of the tree, and its factor E(s) is left
-    out.
+    out. So are the factors of any regimes that are not `included`.
     """
     sequence = _in_sequence(shifts, origin)
 
     def log_handover(parent: Array, child: Array, age: Array) -> Array:
-        old, new = (log_one_descendant(pick(regimes, one), age) for one in (parent, child))
+        old, new = (
+            _kept(included, one, log_one_descendant(pick(regimes, one), age))
+            for one in (parent, child)
+        )
         return new - old
 
     handovers = jax.vmap(log_handover)(
         shifts.parents, 1 + jnp.arange(len(shifts.ages)), shifts.ages
     )
     total = (
-        origin.lineages * log_one_descendant(pick(regimes, 0), origin.age)
-        + jax.vmap(log_splits)(regimes, splits).sum()
+        origin.lineages * _kept(included, 0, log_one_descendant(pick(regimes, 0), origin.age))
+        + _kept(included, slice(None), jax.vmap(log_splits)(regimes, splits)).sum()
         + (handovers if hidden is None else jnp.where(hidden, 0.0, handovers)).sum()
     )
     if likelihood != "corrected":
@@ -112,7 +116,12 @@ def several_shifts_log_density(
         pick(regimes, sequence.parents), sequence.ages, previous, births, departed, margin
     )
     choices = jax.vmap(linked)(choices, jnp.roll(scales, 1, axis=0), sequence.first)
-    return total + log_choice_probabilities(choices, hidden)
+    logs = log_choice_probabilities(choices, hidden)
+    return total + _kept(included, sequence.parents, logs).sum()
+
+
+def _kept(included: Array | None, regimes: Any, logs: Array) -> Array:
+    return logs if included is None else jnp.where(jnp.asarray(included)[regimes], logs, 0.0)
 
 
 def log_condition_probability(
@@ -123,6 +132,8 @@ def log_condition_probability(
     condition: str,
     crown_shifts: int,
     optional: int | None = None,
+    lost: bool = False,
+    included: Array | None = None,
 ) -> Array:
     """The log of the chance that every shift finds a species, and that `condition` holds.
 
@@ -134,7 +145,9 @@ def log_condition_probability(
 
     where p is survival to its last shift. From a crown, the main regime's factor is in
     `crown_survival`; `crown_shifts` counts its shifts, and is 0 from a stem. The condition "crown"
-    is "subclade", except that shift number `optional` need leave no tip.
+    is "subclade", except that shift number `optional` need leave no tip, or is taken to
+    be `lost`. The factors of any regimes that are not `included` are left out; if the main one is
+    among them, `crown_shifts` must be 0.
     """
     if condition == "none":
         return jnp.zeros(())
@@ -154,8 +167,9 @@ def log_condition_probability(
     log_reached, log_left = jax.vmap(log_stem_chances)(
         parents, sequence.starts, sequence.ages, more
     )
-    total = jnp.where(counted, log_tips, 0.0).sum() + log_left.sum()
-    total += jnp.where(by_stem & ~more, log_reached, 0.0).sum()
+    total = _kept(included, indices, jnp.where(counted, log_tips, 0.0)).sum()
+    by_shift = log_left + jnp.where(by_stem & ~more, log_reached, 0.0)
+    total += _kept(included, sequence.parents, by_shift).sum()
     if not crown_shifts:
         return total
     if crown_shifts == 1 and condition != "all":
@@ -168,8 +182,11 @@ def log_condition_probability(
         return total + crown_survival.log_both_keep_tips(stages)
     if optional is None:
         return total + crown_survival.log_both_leave_descendants(stages)
-    lost = (sequence.order[:crown_shifts] == optional) & jnp.array([[False], [True]])
-    logs = jax.vmap(crown_survival.log_both_leave_descendants, (None, 0))(stages, lost)
+    unseen = sequence.order[:crown_shifts] == optional
+    if lost:
+        return total + crown_survival.log_both_leave_descendants(stages, unseen)
+    both = unseen & jnp.array([[False], [True]])
+    logs = jax.vmap(crown_survival.log_both_leave_descendants, (None, 0))(stages, both)
     extinct = extinction_chance(pick(regimes, optional + 1), shifts.ages[optional])
     return total + logs[0] + jnp.log(1 + extinct * jnp.expm1(logs[1] - logs[0]))
 

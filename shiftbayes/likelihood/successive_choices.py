@@ -109,7 +109,7 @@ def choose(slope: Array, choice: Choice, hidden: Array | None = None) -> tuple[A
 
 
 def log_choice_probabilities(choices: Choice, hidden: Array | None) -> Array:
-    """log E[prod_j 1 / N(s_j)], given the tree: the sums in eq. C10 of Laudanno et al. (2021).
+    """Terms, by shift, of log E[prod_j 1 / N(s_j)]: the sums in eq. C10 of Laudanno et al. (2021).
 
     Let G(x) be the mean of x^(hidden species) times the factors so far, at a shift's age. A
     further 1 / N, with k lineages in the tree, multiplies G by h = int_0^1 z^(k-1) G(z x) dz /
@@ -126,4 +126,4 @@ def log_choice_probabilities(choices: Choice, hidden: Array | None) -> Array:
     def step(slope: Array, one: tuple[Choice, Array | None]) -> tuple[Array, Array]:
         return choose(slope, *one)
 
-    return jax.lax.scan(step, jnp.zeros(len(GRID.nodes)), (choices, hidden))[1].sum()
+    return jax.lax.scan(step, jnp.zeros(len(GRID.nodes)), (choices, hidden))[1]

@@ -12,7 +12,6 @@ from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter
-from shiftbayes.model.questions import Unnamed
 from shiftbayes.model.shift import UnmappedShift
 
 CHUNK = 250
@@ -33,8 +32,8 @@ def explanations(model: Model) -> Iterator[Explanation]:
     Their sum may have a mode for each, and a search that starts from each finds them all.
     """
     whole, shift = model.likelihood_function, model.unmapped_shift
-    question = whole.question
-    if shift is None or not isinstance(question, Unnamed):
+    question: Any = whole.question
+    if shift is None:
         return
 
     def only(row: int) -> Likelihood:

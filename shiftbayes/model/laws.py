@@ -1,6 +1,6 @@
-"""How each regime's rates depend on time, and what their parameters are called."""
+"""How each regime's rates depend on time or on diversity, and what their parameters are called."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from shiftbayes.errors import InputError, finite_number, listing, nearest_names
 from shiftbayes.model.curves import Curve
+from shiftbayes.model.diversity_laws import DIVERSITY_LAWS, DiversityFunction, DiversityLaw
 from shiftbayes.model.rate_function import RateFunction
 from shiftbayes.model.shift import MAIN
 
 RATES = ("lambda", "mu")
+NAMED_LAWS = ("constant", "exponential", *DIVERSITY_LAWS)
 Floats = NDArray[np.float64]
 
 
@@ -32,15 +34,31 @@ class Piece(NamedTuple):
     label: str
     level: str
     slope: str | None
+    capacity: str | None = None
 
 
 @dataclass(frozen=True)
 class Law:
-    """Any law. `driver` is "age", a `Curve` or nothing; `breaks` are oldest first."""
+    """Any law. `driver` is "age", a `Curve` or nothing; `breaks` are oldest first.
+
+    A law of `diversity` belongs to the rate that it changes. If `shared`, its K is every regime's.
+    """
 
     breaks: tuple[float, ...] = ()
     driver: str | Curve | None = None
     function: RateFunction | None = None
+    diversity: DiversityLaw | None = None
+    shared: bool = False
+
+    @property
+    def is_dependent(self) -> bool:
+        """Whether it depends on diversity."""
+        return self.diversity is not None or isinstance(self.function, DiversityFunction)
+
+    @property
+    def is_trend(self) -> bool:
+        """Whether it changes with time between its breaks."""
+        return bool(self.driver or self.function) and not self.is_dependent
 
     def drive(self, ages: Floats) -> Floats:
         return self.driver.change(ages) if isinstance(self.driver, Curve) else ages
@@ -72,14 +90,15 @@ class RegimeRate(NamedTuple):
         for number, (old, young) in enumerate(pairwise(ends), 1):
             label = numbered(self.regime, number) if self.law.breaks else self.regime
             slope = f"{self.rate}_slope_{label}" if self.law.driver else None
-            pieces.append(Piece(young, old, label, f"{self.rate}_{label}", slope))
+            capacity = ("K" if self.law.shared else f"K_{label}") if self.law.diversity else None
+            pieces.append(Piece(young, old, label, f"{self.rate}_{label}", slope, capacity))
         return [piece for piece in pieces if piece.young < self.start]
 
     @property
     def names(self) -> list[str]:
         if self.law.function:
             return [f"{self.rate}_{name}_{self.regime}" for name in self.law.function.ranges]
-        return [name for piece in self.pieces for name in (piece.level, piece.slope) if name]
+        return [name for p in self.pieces for name in (p.level, p.slope, p.capacity) if name]
 
     def at(self, ages: Floats, values: Mapping[str, float]) -> Floats:
         """The rate itself. At a break it is the younger piece's."""
@@ -110,10 +129,12 @@ class RegimeRate(NamedTuple):
         """Plain values, for the record of a run."""
         law, driver = self.law, self.law.driver
         kind = "curve" if isinstance(driver, Curve) else "exponential" if driver else "constant"
+        kind = law.diversity.name if law.diversity else kind
         return {
             "law": repr(law.function) if law.function else kind,
             "breaks": list(law.breaks),
             "levels": {piece.label: piece.level for piece in self.pieces},
+            **({"diversity": True} if law.is_dependent else {}),
             **({"curve": driver.description} if isinstance(driver, Curve) else {}),
         }
 
@@ -126,7 +147,9 @@ def numbered(name: str, number: int) -> str:
     return f"{name}{'_' * name[-1].isdigit()}{number}"
 
 
-def resolve_laws(rates: Any, epochs: Sequence[float], starts: Mapping[str, float]) -> Laws:
+def resolve_laws(
+    rates: Any, epochs: Sequence[float], starts: Mapping[str, float], shared: bool = False
+) -> Laws:
     """From `Model`'s arguments, and each regime's oldest start."""
     chosen = dict(rates) if isinstance(rates, Mapping) else dict.fromkeys(RATES, rates)
     keys = [*RATES, *starts, *(f"{rate}_{regime}" for regime in starts for rate in RATES)]
@@ -137,25 +160,84 @@ def resolve_laws(rates: Any, epochs: Sequence[float], starts: Mapping[str, float
                 f"{listing(nearest_names(str(key), keys) or keys)}."
             )
     ages, laws = _ages(epochs), {}
+    chosen = {key: _law(law) for key, law in chosen.items()}
+    _check_keys(chosen)
     for regime, start in starts.items():
         pair = []
         for rate in RATES:
             key = next((key for key in (f"{rate}_{regime}", regime, rate) if key in chosen), None)
-            law = CONSTANT if key is None else _law(chosen[key])
+            law = CONSTANT if key is None else chosen[key]
+            if law.diversity:
+                law = replace(law, shared=shared) if law.diversity.rate == rate else CONSTANT
             if ages and regime == MAIN:
                 if law.breaks or law.function:
                     raise InputError(f"The law of {rate}_{MAIN} cannot be combined with epochs.")
                 law = replace(law, breaks=ages)
             pair.append(RegimeRate(law, rate, regime, start))
         laws[regime] = tuple(pair)
-    names = parameter_names(laws)
-    if twice := [name for name in names if names.count(name) > 1]:
+    _check_diversity(laws, shared)
+    names = [name for pair in laws.values() for rate in pair for name in rate.names]
+    if twice := [name for name in names if names.count(name) > 1 and name != "K"]:
         raise InputError(f"Two parameters would be called {twice[0]!r}. Rename a shift.")
     return laws
 
 
 def parameter_names(laws: Laws) -> list[str]:
-    return [name for pair in laws.values() for rate in pair for name in rate.names]
+    return list(dict.fromkeys(n for pair in laws.values() for rate in pair for n in rate.names))
+
+
+def depends_on_diversity(rates: Iterable[RegimeRate]) -> bool:
+    return any(rate.law.is_dependent for rate in rates)
+
+
+def epoch_ends(rates: Iterable[RegimeRate]) -> Floats:
+    """The ages at which any of these rates' pieces end, oldest first, and so 0 last."""
+    return np.unique([0.0, *(piece.young for rate in rates for piece in rate.pieces)])[::-1]
+
+
+def formula_of(pair: Sequence[RegimeRate], rate: RegimeRate, young: float) -> tuple[Any, list[str]]:
+    """One of a pair's rates as a function of n, or None, and its parameters, just before `young`."""
+
+    def piece(one: RegimeRate) -> Piece:
+        return next(piece for piece in one.pieces if piece.young <= young)
+
+    if rate.law.function:
+        return rate.law.function, rate.names
+    if rate.law.diversity:
+        return rate.law.diversity, [*(piece(one).level for one in pair), str(piece(rate).capacity)]
+    return None, [piece(rate).level]
+
+
+def _check_keys(chosen: Mapping[str, Law]) -> None:
+    for key, law in chosen.items():
+        rate = key.partition("_")[0]
+        if law.diversity and rate in RATES and rate != law.diversity.rate:
+            if not any(other == law for k, other in chosen.items() if not k.startswith(rate)):
+                raise InputError(
+                    f"{law.diversity.name} is a law of {law.diversity.rate}, but was given for "
+                    f"{key}. Give it for {law.diversity.rate}, or for a regime."
+                )
+
+
+def _check_diversity(laws: Laws, shared: bool) -> None:
+    for regime, pair in laws.items():
+        if any(rate.law.is_trend for rate in pair) and (shared or depends_on_diversity(pair)):
+            raise InputError(
+                f"Regime {regime} counts its species, so its rates cannot also follow a trend in "
+                "time. Keep the other rate constant, or use epochs."
+            )
+        if all(r.law.is_dependent for r in pair) and any(r.law.diversity for r in pair):
+            raise InputError(
+                f"Both rates of regime {regime} depend on diversity, but a named law keeps the "
+                "other rate constant. Give one law, or a DiversityFunction for each rate."
+            )
+    every = [rate for pair in laws.values() for rate in pair]
+    if shared and not depends_on_diversity(every):
+        raise InputError(
+            "Shared diversity needs rates that depend on it. Give a law such as linear_speciation."
+        )
+    if shared and len({rate.law.diversity.power for rate in every if rate.law.diversity}) > 1:
+        raise InputError("One K cannot serve both a linear and a power law. Use one kind.")
 
 
 def is_constant(laws: Laws) -> bool:
@@ -172,10 +254,11 @@ def _law(given: Any) -> Law:
     if isinstance(given, RateFunction):
         return Law(function=given)
     named = {"constant": CONSTANT, "exponential": Law(driver="age")}
+    named |= {name.lower(): Law(diversity=law) for name, law in DIVERSITY_LAWS.items()}
     if not isinstance(given, str) or given.lower() not in named:
         raise InputError(
-            f"Unknown rate law {given!r}. Choose 'constant' or 'exponential', or give a Piecewise, "
-            "a Curve or a RateFunction."
+            f"Unknown rate law {given!r}. Choose from {listing(NAMED_LAWS, 10)}, or give a "
+            "Piecewise, a Curve, a RateFunction or a DiversityFunction."
         )
     return named[given.lower()]
 

@@ -1,6 +1,6 @@
 """How shifts divide a tree's splits between the regimes, as the arrays of a question."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,19 +10,22 @@ from shiftbayes.errors import InputError, listing
 from shiftbayes.likelihood.crown_survival import MOST_SHIFTS
 from shiftbayes.likelihood.unmapped import Candidates
 from shiftbayes.model.age_rules import AgeRules, BirthTable, size_class, stack_tables
+from shiftbayes.model.communities import Limits
+from shiftbayes.model.counted_regimes import CountedRegimes, Term
+from shiftbayes.model.counting import Counting
+from shiftbayes.model.likelihood import Question
 from shiftbayes.model.lineages import Lineages
 from shiftbayes.model.placement import Placed, owners
 from shiftbayes.model.questions import (
     NamedLineage,
     NoShift,
-    Question,
     SeveralShifts,
     UnnamedAmongSeveral,
     UnnamedLineage,
 )
 from shiftbayes.model.shift import MAIN, MappedShift, UnmappedShift
 
-MOST_CANDIDATES = 512  # beside named shifts
+MOST_CANDIDATES = 512  # where each is a likelihood of its own
 
 
 def lay_out(
@@ -30,16 +33,49 @@ def lay_out(
 ) -> Question:
     if not shifts:
         return NoShift(rules.splits(lineages.births[lineages.founders :]))
-    if condition == "all" and (fault := _violation(lineages, shifts)):
-        raise InputError(f"The tree violates condition 'all', {fault}. Use condition 'subclade'.")
-    for number, shift in enumerate(shifts):
-        if isinstance(shift, UnmappedShift):
-            return _unnamed(lineages, shifts, number, condition, rules)
+    _check_condition(lineages, shifts, condition)
+    if (number := _unmapped(shifts)) is not None:
+        return _unnamed(lineages, shifts, number, condition, rules)
     if len(shifts) > 1:
         return _several(lineages, shifts, condition, rules)
     main, shifted = lineages.splits_by_regime(shifts)
     births = _birth_table(lineages, shifts[0], np.append(lineages.births[0], main), rules)
     return NamedLineage(rules.splits(main[lineages.founders - 1 :]), rules.splits(shifted), births)
+
+
+def lay_out_counted(
+    lineages: Lineages,
+    shifts: Sequence[Placed],
+    condition: str,
+    rules: AgeRules,
+    counting: Counting,
+    limits: tuple[Limits, ...],
+) -> tuple[CountedRegimes, list[Sequence[Placed]]]:
+    """Also the shifts in each of its terms."""
+    _check_condition(lineages, shifts, condition)
+    number, names = _unmapped(shifts), lineages.regimes(shifts)
+
+    def term(given: Sequence[Placed], hidden: Any) -> Term:
+        closed = bool(shifts) and counting.needs_closed_forms
+        several = _several(lineages, given, condition, rules, hidden) if closed else None
+        return Term(counting.communities(given), several)
+
+    if number is None:
+        terms, allowed, choices = term(shifts, None), None, [shifts]
+    else:
+        allowed = _allowed(lineages, shifts, number, condition)
+        terms, choices = _each_lineage(shifts, number, allowed, term)
+    parents = tuple(names.index(shift.parent) for shift in shifts)
+    return CountedRegimes(terms, allowed, limits, None, number, parents, counting.ending), choices
+
+
+def _unmapped(shifts: Sequence[Placed]) -> int | None:
+    return next((n for n, shift in enumerate(shifts) if isinstance(shift, UnmappedShift)), None)
+
+
+def _check_condition(lineages: Lineages, shifts: Sequence[Placed], condition: str) -> None:
+    if condition == "all" and (fault := _violation(lineages, shifts)):
+        raise InputError(f"The tree violates condition 'all', {fault}. Use condition 'subclade'.")
 
 
 def _birth_table(lineages: Lineages, shift: Placed, births: Any, rules: AgeRules) -> BirthTable:
@@ -54,7 +90,7 @@ def _several(
     rules: AgeRules,
     hidden: Any = None,
 ) -> SeveralShifts:
-    names = [MAIN, *(shift.name for shift in shifts)]
+    names = lineages.regimes(shifts)
     parents = [names.index(shift.parent) for shift in shifts]
     crown_shifts = parents.count(0) * (lineages.founders == 2 and condition != "none")
     if crown_shifts > MOST_SHIFTS and condition != "all":
@@ -71,9 +107,12 @@ def _several(
     return SeveralShifts(np.array(parents), stacked, stack_tables(tables), hidden, crown_shifts)  # type: ignore[arg-type]
 
 
-def _unnamed(
-    lineages: Lineages, shifts: Sequence[Placed], number: int, condition: str, rules: AgeRules
-) -> Question:
+def _on(shifts: Sequence[Any], number: int, node: int) -> list[Placed]:
+    return [*shifts[:number], shifts[number].on(node), *shifts[number + 1 :]]
+
+
+def _allowed(lineages: Lineages, shifts: Sequence[Placed], number: int, condition: str) -> Any:
+    """Which lineages could carry the unnamed shift, padded, and last whether a hidden one could."""
     shift: Any = shifts[number]
     if shift.lineage != "observed" and condition in ("subclade", "all"):
         raise InputError(
@@ -81,15 +120,12 @@ def _unnamed(
             "'crown', or ask about 'observed' lineages."
         )
 
-    def given(node: int) -> list[Placed]:
-        return [*shifts[:number], shift.on(node), *shifts[number + 1 :]]
-
     seen = [shift.lineage != "unobserved"] * len(shift.nodes)
     if condition == "all":
         # Only a lineage that leaves the origin, or is all that named shifts left, can be at fault.
         suspect = (lineages.tree.parents[shift.nodes] <= 0) | (len(shifts) > 1)
         seen = [
-            not (s and _violation(lineages, given(n)))
+            not (s and _violation(lineages, _on(shifts, number, n)))
             for s, n in zip(suspect, shift.nodes, strict=True)
         ]
     if shift.lineage == "observed" and not any(seen):
@@ -99,7 +135,14 @@ def _unnamed(
             "another age."
         )
     rows = size_class(len(seen))
-    allowed = np.array([*seen, *[False] * (rows - len(seen)), shift.lineage != "observed"])
+    return np.array([*seen, *[False] * (rows - len(seen)), shift.lineage != "observed"])
+
+
+def _unnamed(
+    lineages: Lineages, shifts: Sequence[Placed], number: int, condition: str, rules: AgeRules
+) -> Question:
+    shift: Any = shifts[number]
+    allowed = _allowed(lineages, shifts, number, condition)
     if len(shifts) == 1:
         ages, weights, counts, split_owners = rules.clades(lineages.tree, shift.nodes, shift.age)
         return UnnamedLineage(
@@ -108,18 +151,33 @@ def _unnamed(
             _birth_table(lineages, shift, lineages.births, rules),
         )
 
-    if sum(seen) > MOST_CANDIDATES:
+    def term(given: Sequence[Placed], hidden: Any) -> SeveralShifts:
+        return _several(lineages, given, condition, rules, hidden)
+
+    return UnnamedAmongSeveral(_each_lineage(shifts, number, allowed, term)[0], allowed, number)
+
+
+def _each_lineage(
+    shifts: Sequence[Placed],
+    number: int,
+    allowed: Any,
+    term: Callable[[Sequence[Placed], Any], Any],
+) -> tuple[Any, list[Sequence[Placed]]]:
+    """A stack of `term`s, the hidden lineages' last, and the shifts in those that are `allowed`."""
+    shift: Any = shifts[number]
+    if len(rows := np.flatnonzero(allowed[:-1])) > MOST_CANDIDATES:
         raise InputError(
-            f"Beside named shifts, an unnamed one can have at most {MOST_CANDIDATES} lineages to "
-            f"choose from, but {sum(seen):,} cross age {shift.age:g}. Name its clade, or give an "
-            "older age."
+            "Beside named shifts, or where species are counted, an unnamed shift can have at most "
+            f"{MOST_CANDIDATES} lineages to choose from, but {len(rows):,} cross age "
+            f"{shift.age:g}. Name its clade, or give an older age."
         )
     allowed[-1] &= shift.age < shift.origin_age  # no species is hidden yet at the origin
     hidden = np.arange(len(shifts)) == number
-    terms = [_several(lineages, shifts, condition, rules, hidden)] * (rows + 1)
-    for row in np.flatnonzero(seen):
-        terms[row] = _several(lineages, given(shift.nodes[row]), condition, rules, hidden & False)
-    return UnnamedAmongSeveral(_stack(terms), allowed, number)  # type: ignore[arg-type]
+    terms = [term(shifts, hidden)] * len(allowed)
+    choices: list[Sequence[Placed]] = [_on(shifts, number, shift.nodes[row]) for row in rows]
+    for row, given in zip(rows, choices, strict=True):
+        terms[row] = term(given, hidden & False)
+    return _stack(terms), choices + [shifts] * bool(allowed[-1] or not choices)
 
 
 def _stack(alike: Sequence[Any]) -> Any:

@@ -1,19 +1,27 @@
 """A model's likelihood as a JAX pytree, so that compiled programs take it as an argument."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from shiftbayes.likelihood.lineage import Regime
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import require_float64
 from shiftbayes.model.age_rules import Floats
-from shiftbayes.model.questions import Answer, AtMostOneShift, Process, Question
+from shiftbayes.model.counted_regimes import CountedRegimes
+from shiftbayes.model.diversity_laws import crowding_of
+from shiftbayes.model.questions import (
+    Answer,
+    AtMostOneShift,
+    Process,
+    SeveralShifts,
+    UnnamedAmongSeveral,
+)
 from shiftbayes.model.rate_tables import ConstantTable, VaryingTable
+
+Question = AtMostOneShift | SeveralShifts | UnnamedAmongSeveral | CountedRegimes
 
 
 @jax.tree_util.register_dataclass
@@ -24,7 +32,9 @@ class Likelihood:
     What depends on the tree, the sampling fraction or a fixed value is an array of constant shape.
     Only the kind of question is static, so only a new kind compiles a new program.
 
-    `rates` and `age_places` point into the free parameters followed by `constants`.
+    `rates` and `age_places` point into the free parameters followed by `constants`. The laws take
+    each K as its crowding; `capacities` has the place of each free K that is not given as one, and
+    whether its law is a power law.
     """
 
     origin: Origin
@@ -35,6 +45,22 @@ class Likelihood:
     age_places: tuple[int, ...] = field(metadata={"static": True})
     condition: str = field(metadata={"static": True})
     kind: str = field(metadata={"static": True})
+    capacities: tuple[tuple[int, bool], ...] = field(metadata={"static": True})
+
+    @property
+    def counts_species(self) -> bool:
+        return isinstance(self.question, CountedRegimes)
+
+    def unless(self, done: Array) -> "Likelihood":
+        """One that counts species, and gives up at once if `done`."""
+        question: Any = self.question
+        limits = tuple(
+            replace(
+                one, effort=one.effort._replace(budget=jnp.where(done, -1.0, one.effort.budget))
+            )
+            for one in question.limits
+        )
+        return replace(self, question=replace(question, limits=limits))
 
     def __call__(self, free: Array) -> Array:
         return self.with_shares(free)[0]
@@ -42,17 +68,14 @@ class Likelihood:
     def with_shares(self, free: Array) -> Answer:
         """Also each candidate's share of the likelihood, if a shift is unmapped."""
         require_float64()
-        parts = jnp.asarray(free, float), jnp.asarray(self.constants)
+        free = jnp.asarray(free, float)
+        for place, power in self.capacities:
+            free = free.at[place].set(crowding_of(free[place], power, jnp))
+        parts = free, jnp.asarray(self.constants)
         # As scalars, constants stay out of the derivatives; as a vector, the program stays short.
         few = isinstance(self.rates, ConstantTable) and isinstance(self.question, AtMostOneShift)
         values: Any = [*parts[0], *parts[1]] if few else jnp.concatenate(parts)
-        process = Process(
-            lambda number: Regime(self.rates.of(values, number), self.sampling),
-            self.origin,
-            [values[place] for place in self.age_places]
-            if few
-            else values[np.array(self.age_places, int)],
-            self.condition,
-            self.kind,
+        settings = self.age_places, self.condition, self.kind
+        return self.question.answer(
+            Process(values, self.rates, self.sampling, self.origin, *settings)
         )
-        return self.question.answer(process)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from shiftbayes.model.laws import Floats, Laws, RegimeRate
+from shiftbayes.model.missing import Missing, missing_in, total_missing
 from shiftbayes.model.parameters import Parameter
 from shiftbayes.model.placement import Placed, owners
 from shiftbayes.model.shift import MAIN, MappedShift
@@ -17,13 +19,21 @@ _KINDS = {"lambda": "speciation", "mu": "extinction"}
 class Lineages:
     """Each begins at a birth: at the origin, or at a split."""
 
-    def __init__(self, tree: DatedTree, stem_age: float | None, sampling: float) -> None:
+    def __init__(
+        self, tree: DatedTree, stem_age: float | None, sampling: float, missing: Missing = None
+    ) -> None:
         self.tree, self.founders = tree, 2 if stem_age is None else 1
+        self.sampling, self.missing = sampling, missing
+        self.species = tree.tips / sampling + total_missing(missing)
+        self.fraction = sampling = tree.tips / self.species if total_missing(missing) else sampling
         self.births = np.concatenate([[stem_age or tree.crown_age], tree.split_ages()])
         # Sampling a fraction f of a pure-birth tree multiplies length per tip by -log(f) / (1 - f).
         self._thinning = -math.log(sampling) / (1 - sampling) if sampling < 1 else 1.0
         splits = len(self.births) - self.founders
         self.typical_rate = max(splits, 1) * self._thinning / float(self.births.sum())
+
+    def regimes(self, shifts: Sequence[Placed]) -> list[str]:
+        return [MAIN, *(shift.name for shift in shifts)]
 
     def splits_by_regime(self, shifts: Sequence[Placed]) -> list[Floats]:
         """Their ages, oldest first. The main regime's include the crown."""
@@ -45,7 +55,22 @@ class Lineages:
             typical = len(own) * self._thinning / length if len(own) else self.typical_rate
             oldest = next((s.ages[1] for s in shifts if s.name == regime), self.births[0])
             found = [one for rate in laws[regime] for one in _of_rate(rate, own, typical, oldest)]
-            parameters += sorted(found, key=lambda parameter: parameter.kind == "slope")
+            unmapped = any(s.name == regime and not isinstance(s, MappedShift) for s in shifts)
+            species = (len(own) + 2) / self.sampling + missing_in(self.missing, regime)
+            for law in (rate.law for rate in laws[regime] if rate.law.diversity):
+                size = self.species if law.shared or unmapped else species
+                found = [
+                    replace(
+                        p, law=law.diversity, typical=size if p.kind == "capacity" else p.typical
+                    )
+                    for p in found
+                ]
+            parameters += sorted(
+                found, key=lambda parameter: parameter.kind in ("slope", "capacity")
+            )
+        # A shared K stands once, after the rates.
+        shared = [parameter for parameter in parameters if parameter.name == "K"]
+        parameters = [parameter for parameter in parameters if parameter.name != "K"] + shared[:1]
         unknown = [
             shift for shift in shifts if isinstance(shift, MappedShift) and shift.age is None
         ]
@@ -61,6 +86,8 @@ def _of_rate(
     for piece in rate.pieces:
         count = int(np.sum((splits <= piece.old) & ((splits > piece.young) | (piece.young == 0))))
         yield Parameter(piece.level, _KINDS[rate.rate], typical, count)
+        if piece.capacity:
+            yield Parameter(piece.capacity, "capacity", math.nan, count, lower=1.0)
         if piece.slope:
             corners = rate.law.corners
             span = np.ptp(rate.law.drive(np.append(corners[corners < oldest], [0, oldest])))

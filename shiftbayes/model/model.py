@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -13,22 +14,39 @@ from jax.typing import ArrayLike
 from shiftbayes.conditions import check_condition, check_sampling
 from shiftbayes.errors import InputError, finite_number, listing, whole_number
 from shiftbayes.likelihood.nee import Origin
-from shiftbayes.likelihood.runtime import compiled, require_float64
+from shiftbayes.likelihood.runtime import in_float64, require_float64
 from shiftbayes.model.age_rules import AgeRules
-from shiftbayes.model.laws import is_constant, resolve_laws
-from shiftbayes.model.layout import lay_out
-from shiftbayes.model.likelihood import Likelihood
+from shiftbayes.model.communities import Limits
+from shiftbayes.model.counting import Counting, counted_regimes
+from shiftbayes.model.diversity_laws import crowding_of
+from shiftbayes.model.laws import (
+    CONSTANT,
+    RATES,
+    Laws,
+    depends_on_diversity,
+    is_constant,
+    resolve_laws,
+)
+from shiftbayes.model.layout import lay_out, lay_out_counted
+from shiftbayes.model.likelihood import Likelihood, Question
+from shiftbayes.model.limits import hidden_bounds, limits_of
+from shiftbayes.model.missing import check_missing
+from shiftbayes.model.refinement import (
+    evaluate,
+    self_checked,
+    with_enough_panels,
+    with_enough_states,
+)
+from shiftbayes.model.regulation import Regulation, regulations_of
 from shiftbayes.model.lineages import Lineages
 from shiftbayes.model.parameters import Parameters
 from shiftbayes.model.placement import place_all
-from shiftbayes.model.rate_tables import rate_table
+from shiftbayes.model.rate_tables import ConstantTable, VaryingTable, rate_table
 from shiftbayes.model.shift import MAIN, Shift, UnmappedShift
 from shiftbayes.trees.dated_tree import DatedTree
 
 LIKELIHOODS = ("corrected", "recompute", "pass-up")
-MOST_PANELS = 200_000
-
-_evaluate = compiled(Likelihood.__call__)
+_UNUSED = "unused rate"
 
 
 class Model:
@@ -41,8 +59,11 @@ class Model:
         tree: From `read_tree`.
         shifts: Any number of `Shift`s, nested ones too; none gives the model of Nee et al. (1994).
         rates: The law of every rate: "constant"; "exponential", which is rate x exp(slope x age)
-            and adds `lambda_slope_M` and so on; a `Piecewise`; a `Curve`; or a `RateFunction`. Or a
-            mapping to those from "lambda_M", "M" or "lambda", in that order of precedence.
+            and adds `lambda_slope_M` and so on; a `Piecewise`; a `Curve`; a `RateFunction`; a law
+            of diversity such as "linear_speciation", which adds `K_M`; or a `DiversityFunction`. Or
+            a mapping to those from "lambda_M", "M" or "lambda", in that order of precedence.
+        shared_diversity: Whether the rates depend on all regimes' species together, with one `K`.
+            Otherwise each regime counts only its own.
         epochs: Ages at which the main regime's rates change. Its parameters then end in `M1` (the
             oldest), `M2` and so on.
         condition: What the likelihood is conditioned on: "none"; "crown" (both crown lineages
@@ -50,13 +71,19 @@ class Model:
             crown lineages and every regime keep tips of their own, Pc2). The default is "subclade"
             for observed shifts, and otherwise "crown".
         sampling: The chance that a living species is in the tree.
+        missing: In place of `sampling`, how many living species are not in the tree: in total, or
+            by regime, such as `{"M": 6, "S": 3}`. The conditioning is then on living species,
+            sampled or not.
         stem_age: Start the process from one lineage at this age, not from two at the crown.
         likelihood: "corrected"; or, for comparison only, the D-E likelihood of BAMM and MEDUSA,
             which is wrong: "recompute" or "pass-up".
         fixed: Values for parameters that are not to be estimated, such as `{"mu_M": 0}`.
         tied: Parameters that equal another, such as `{"mu_S": "mu_M"}`.
-        resolution: Multiplies the panels on which rates are integrated. Every method but
-            `jax_log_likelihood` raises it as needed.
+        resolution: Multiplies the panels on which rates are integrated, and the grid on which
+            diversity dependence is conditioned. Every method but `jax_log_likelihood` raises it as
+            needed.
+        hidden_species: The bound on extinct and unsampled species to start from, for all regimes or
+            by regime. It is raised in the same way.
 
     Attributes:
         parameters: The `Parameters`; `parameters.free_names` lists those to be estimated.
@@ -74,13 +101,16 @@ class Model:
         *,
         rates: Any = "constant",
         epochs: Sequence[float] = (),
+        shared_diversity: bool = False,
         condition: str | None = None,
         sampling: float = 1.0,
+        missing: int | Mapping[str, int] | None = None,
         stem_age: float | None = None,
         likelihood: str = "corrected",
         fixed: Mapping[str, float] | None = None,
         tied: Mapping[str, str] | None = None,
         resolution: int = 1,
+        hidden_species: int | Mapping[str, int] | None = None,
     ) -> None:
         if not isinstance(tree, DatedTree):
             raise InputError(f"A model needs a tree from read_tree, not {type(tree).__name__}.")
@@ -95,6 +125,8 @@ class Model:
         self.likelihood = _check_likelihood(likelihood, shifts, observed)
         self.shifts = tuple(place_all(shifts, tree, self.stem_age))
         self.resolution = whole_number(resolution, "The resolution", 1)
+        self.missing = check_missing(missing, self.shifts, self.sampling)
+        self.shared_diversity = bool(shared_diversity)
         self.arguments: dict[str, Any] = {
             "tree": tree,
             "shifts": tuple(shifts),
@@ -107,74 +139,132 @@ class Model:
             "fixed": dict(fixed or {}),
             "tied": dict(tied or {}),
             "resolution": self.resolution,
+            "shared_diversity": self.shared_diversity,
+            "missing": self.missing,
+            "hidden_species": hidden_species,
         }
 
-        self.lineages = Lineages(tree, self.stem_age, self.sampling)
+        self.lineages = Lineages(tree, self.stem_age, self.sampling, self.missing)
         self.typical_rate = self.lineages.typical_rate
         origin_age = self.lineages.births[0]
         self.oldest = {MAIN: float(origin_age)} | {s.name: s.ages[1] for s in self.shifts}
         # With an unknown age every piece of a law is kept, so that replicates have the same names.
         unknown = {shift.name: math.inf for shift in self.shifts if shift.age is None}
-        self.laws = resolve_laws(rates, epochs, self.oldest | unknown)
+        self.laws = resolve_laws(rates, epochs, self.oldest | unknown, self.shared_diversity)
         for regime, pair in self.laws.items():
             for rate in pair:
                 rate.check(self.oldest[regime])
-        rules = AgeRules(self.laws, tree.tips)
-        question = lay_out(self.lineages, self.shifts, self.condition, rules)
+        self.dependent = [r for r, pair in self.laws.items() if depends_on_diversity(pair)]
         every = self.lineages.parameters(self.shifts, self.laws)
         self.parameters = Parameters(every, fixed or {}, tied or {})
 
         known_ages = {f"age_{s.name}": s.age for s in self.shifts if s.age is not None}
-        constants: dict[Any, float] = {**self.parameters.fixed, **known_ages, None: 0.0}
+        constants: dict[Any, float] = {
+            name: crowding_of(value, one.in_power_law) if one.kind == "capacity" else value
+            for name, value in self.parameters.fixed.items()
+            for one in [self.parameters[name]]
+        }
+        constants |= {**known_ages, None: 0.0} | (
+            {_UNUSED: self.typical_rate} if self.dependent else {}
+        )
         places = {name: n for n, name in enumerate([*self.parameters.free_names, *constants])}
         self._places = places | {name: places[to] for name, to in self.parameters.tied.items()}
+        self._copies: dict[Any, Any] = {}
         self.likelihood_function = Likelihood(
             Origin(origin_age, np.float64(self.lineages.founders)),  # type: ignore[arg-type]
             np.float64(self.sampling),  # type: ignore[arg-type]
-            question,
-            rate_table(self.laws, self.oldest, self._places, self.resolution),
+            self._question(hidden_species),
+            self.rate_table(self.resolution),
             np.array(list(constants.values()), dtype=float),
             age_places=tuple(places[f"age_{shift.name}"] for shift in self.shifts),
             condition=self.condition,
             kind=self.likelihood,
+            capacities=tuple(
+                (place, one.in_power_law)
+                for place, one in enumerate(self.parameters.free)
+                if one.kind == "capacity"
+            ),
         )
 
-    def refined_for(self, points: Any, tolerance: float = 1e-6) -> "Model":
-        """This model, or a copy of higher `resolution` if its integrals over time need one.
+    def _question(self, hidden_species: Any) -> Question:
+        lineages, shifts = self.lineages, self.shifts
+        arguments = lineages, shifts, self.condition, AgeRules(self._closed_laws, self.tree.tips)
+        groups = counted_regimes(self.laws, lineages, self.shared_diversity)
+        self.hidden_species = (
+            hidden_bounds(hidden_species, groups, lineages, shifts) if groups else {}
+        )
+        self.regulations: list[Regulation] = []
+        if not groups:
+            return lay_out(*arguments)
+        if self.likelihood == "pass-up":
+            raise InputError("'pass-up' is not defined where species are counted. Use 'recompute'.")
+        free = len(self.parameters.free)
+        self._counting = Counting(groups, lineages, shifts, self.laws, self._places, free)
+        question, choices = lay_out_counted(*arguments, self._counting, self._limits())
+        self.regulations = [self._counting.needs(one, choices) for one in regulations_of(self.laws)]
+        for regulation in self.regulations:
+            regulation.check(self.parameters.fixed)
+        return question
 
-        At each row of free parameters, four times as many panels must change the log-likelihood by
-        less than `tolerance`.
+    @property
+    def _closed_laws(self) -> Laws:
+        """Closed forms leave out a regime that depends on diversity, but need some rates for it."""
+        return self.laws | {
+            regime: tuple(rate._replace(law=CONSTANT) for rate in self.laws[regime])
+            for regime in self.dependent
+        }
+
+    def rate_table(self, resolution: int) -> ConstantTable | VaryingTable:
+        unused = {f"{rate}_{r}": self._places[_UNUSED] for r in self.dependent for rate in RATES}
+        return rate_table(self._closed_laws, self.oldest, self._places | unused, resolution)
+
+    def _limits(self, *rougher: str) -> tuple[Limits, ...]:
+        settings = self.resolution, self.lineages, self.condition
+        return limits_of(self._counting, self.hidden_species, *settings, rougher)
+
+    def limited(self, *rougher: str) -> Likelihood:
+        """The likelihood of a model that counts species, with fewer states for these parts."""
+        whole: Any = self.likelihood_function
+        question = dataclasses.replace(whole.question, limits=self._limits(*rougher))
+        return dataclasses.replace(whole, question=question)
+
+    def within(self, *rougher: str) -> Likelihood:
+        """`limited`, kept on the device."""
+        if rougher not in self._copies:
+            self._copies[rougher] = in_float64(jax.device_put)(self.limited(*rougher))
+        return self._copies[rougher]
+
+    def finer(self, resolution: int, hidden_species: Mapping[str, int] | None = None) -> "Model":
+        """This model at no less than `resolution`, and with any new bounds."""
+        bounds, resolution = hidden_species or self.hidden_species, max(resolution, self.resolution)
+        if (resolution, bounds) == (self.resolution, self.hidden_species):
+            return self
+        if (key := (resolution, *bounds.values())) not in self._copies:
+            given = hidden_species or self.arguments["hidden_species"]
+            self._copies[key] = self.replace(resolution=resolution, hidden_species=given)
+        return self._copies[key]
+
+    @property
+    def precise(self) -> "Model":
+        """Where a value is wanted to many digits, a model that counts species starts finer."""
+        several = self.shared_diversity and self.shifts
+        return self.finer(2 if several else 4) if self.hidden_species else self
+
+    def refined_for(self, points: Any, tolerance: float = 1e-6) -> "Model":
+        """This model, or a copy with a higher `resolution` or more `hidden_species` if it needs one.
+
+        At each row of free parameters, the log-likelihood must change by less than `tolerance` with
+        four times as many panels, and with a quarter fewer hidden species.
 
         Raises:
-            InputError: No resolution is enough.
+            InputError: Nothing within the limits is enough.
         """
-        table: Any = self.likelihood_function.rates
-        if not self.varies or not len(points):
-            return self
-
-        def values(resolution: int) -> np.ndarray:
-            rates = rate_table(self.laws, self.oldest, self._places, resolution)
-            likelihood = dataclasses.replace(self.likelihood_function, rates=rates)
-            return np.array([_evaluate(likelihood, row) for row in np.asarray(points, float)])
-
-        resolution, coarse = self.resolution, values(self.resolution)
-        while True:
-            fine = values(4 * resolution)
-            known = np.isfinite(fine)
-            error = np.nan_to_num(abs(fine[known] - coarse[known]), nan=np.inf).max(initial=0.0)
-            last = 4 * resolution * table.edges.size > MOST_PANELS * self.resolution
-            if error <= (max(tolerance, 1e-5) if last else tolerance):
-                return (
-                    self if resolution == self.resolution else self.replace(resolution=resolution)
-                )
-            if last:
-                raise InputError(
-                    f"The rates' integrals over time are still off by {error:.2g} in "
-                    "log-likelihood at the finest resolution. If a rate function jumps, give "
-                    "those ages as its `breaks`; otherwise narrow the priors or the ranges of the "
-                    "slopes."
-                )
-            resolution, coarse = 4 * resolution, fine
+        points, model = np.asarray(points, float), self
+        if len(points) and self.varies:
+            model = with_enough_panels(model, points, tolerance)
+        if len(points) and self.hidden_species:
+            model, _ = with_enough_states(model, points, tolerance)
+        return model
 
     def replace(self, **changes: Any) -> "Model":
         """A model with some of this one's arguments changed."""
@@ -183,7 +273,7 @@ class Model:
     @property
     def varies(self) -> bool:
         """Whether any rate depends on time."""
-        return not is_constant(self.laws)
+        return not is_constant(self._closed_laws)
 
     @property
     def unmapped_shift(self) -> UnmappedShift | None:
@@ -202,6 +292,9 @@ class Model:
             "likelihood": self.likelihood,
             "condition": self.condition,
             "sampling": self.sampling,
+            "missing": self.missing,
+            "shared_diversity": self.shared_diversity,
+            "hidden_species": self.hidden_species,
             "stem_age": self.stem_age,
             "parameters": list(self.parameters.names),
             "fixed": dict(self.parameters.fixed),
@@ -213,16 +306,23 @@ class Model:
 
         With a shift this is eq. 14 of Laudanno et al. (2021), times lambda for every split after
         the origin, over the conditioning probability; eqs. 21-23 if its lineage is not named.
-        With several it is eq. C10, and without one it is Nee's. See docs/model.md.
+        With several it is eq. C10, and without one it is Nee's. Where species are counted it is
+        eq. E7. See docs/model.md.
         `params` may repeat fixed and tied parameters if it agrees with the model on them.
         """
         values = self.parameters.free_values(params)
         free = {p.name: p.check(v) for p, v in zip(self.parameters.free, values, strict=True)}
-        for name, value in self.parameters.complete(free).items():
-            if name in params and finite_number(params[name], name) != value:
+        every = self.parameters.complete(free)
+        for name, value in every.items():
+            if name in params and params[name] != value:
                 raise InputError(f"{name} is fixed or tied at {value:g}, so leave it out.")
-        point = np.array(list(free.values()), dtype=float)
-        result = float(_evaluate(self.refined_for(point[None], 1e-9).likelihood_function, point))
+        for regulation in self.regulations:
+            regulation.check(every)
+        point = np.array([list(free.values())], dtype=float)
+        model = with_enough_panels(self.precise, point, 1e-9) if self.varies else self.precise
+        if self.hidden_species:
+            return self._counted(float(with_enough_states(model, point, 1e-7)[1][0]))
+        result = float(evaluate(model.likelihood_function, point[0]))
         if math.isnan(result) or result == math.inf:
             raise InputError(
                 f"The likelihood is undefined at these rates: condition {self.condition!r} cannot "
@@ -231,11 +331,23 @@ class Model:
             )
         return result
 
+    def _counted(self, result: float) -> float:
+        if math.isfinite(result):
+            return result
+        names = [name for r in self.hidden_species for rate in self.laws[r] for name in rate.names]
+        raise InputError(
+            f"The likelihood is zero, or cannot be computed, at these values of "
+            f"{listing(dict.fromkeys(names), 12)}: speciation stops, or K is too small, for the "
+            "tree and its missing species, or a rate is absurdly large. Give moderate rates and a "
+            "larger K."
+        )
+
     def jax_log_likelihood(self, params: Mapping[str, ArrayLike]) -> Array:
         """`log_likelihood` as a pure JAX function, for `jit`, `grad`, `vmap` and NumPyro models.
 
         `params` holds a scalar for each free parameter and nothing else. Outside their ranges the
-        result is minus infinity. JAX must be in 64-bit mode.
+        result is minus infinity. JAX must be in 64-bit mode. Where species are counted, the result
+        checks itself, and is NaN if it needs over four times the model's `hidden_species`.
         """
         require_float64()
         values = self.parameters.free_values(params)
@@ -247,9 +359,15 @@ class Model:
         lower, upper = (
             np.array([getattr(p, end) for p in self.parameters.free]) for end in ("lower", "upper")
         )
-        return jnp.where(
-            jnp.any((free < lower) | (free > upper)), -jnp.inf, self.likelihood_function(free)
+        inside = ~jnp.any((free < lower) | (free > upper))
+        for regulation in self.regulations:
+            inside &= regulation.allows(self.parameters.complete(params))
+        found = (
+            self_checked(self.precise, free)
+            if self.hidden_species
+            else self.likelihood_function(free)
         )
+        return jnp.where(inside, found, -jnp.inf)
 
 
 def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool) -> str:

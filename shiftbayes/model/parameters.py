@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from shiftbayes.errors import InputError, finite_number, listing, nearest_names
+from shiftbayes.model.diversity_laws import DiversityLaw, check_capacity
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,8 @@ class Parameter:
 
     Attributes:
         name: Such as "lambda_M".
-        kind: "speciation", "extinction", "slope", "coefficient" (of a `RateFunction`) or "age".
+        kind: "speciation", "extinction", "slope", "capacity" (K), "coefficient" (of a user's
+            function) or "age".
         typical: A rough size from the tree, in its unit of time. It sets starting points and
             step sizes, never a result.
         splits: How many splits inform it.
@@ -22,6 +24,7 @@ class Parameter:
         jumps: Values inside the range, ascending, at which the likelihood is discontinuous. At a
             jump it takes the value from above.
         level: For a slope, the rate that it bends.
+        law: The law of diversity dependence that it enters.
     """
 
     name: str
@@ -32,19 +35,33 @@ class Parameter:
     upper: float = math.inf
     jumps: tuple[float, ...] = ()
     level: str | None = None
+    law: DiversityLaw | None = None
 
     @property
     def is_rate(self) -> bool:
         return self.kind in ("speciation", "extinction")
 
     @property
+    def is_scale(self) -> bool:
+        """Whether it is thought of in multiples."""
+        return self.is_rate or self.kind == "capacity"
+
+    @property
+    def in_power_law(self) -> bool:
+        return self.law is not None and self.law.power
+
+    @property
     def middle(self) -> float:
         """A neutral value."""
         if self.kind == "slope":
             return 0.0
+        if self.kind == "capacity":
+            return 2 * self.typical
         return self.typical if self.is_rate else (self.lower + self.upper) / 2
 
     def check(self, value: Any) -> float:
+        if self.kind == "capacity":
+            return check_capacity(value, self.name)
         number = finite_number(value, self.name)
         if not self.lower <= number <= self.upper:
             allowed = "must not be negative"
@@ -132,6 +149,11 @@ class Parameters:
                     f"{follower.name} cannot be tied to {leader.name}, which has another range. "
                     "Tie a rate to a rate, and a slope to a slope."
                 )
+            if leader.kind == "capacity" and follower.in_power_law != leader.in_power_law:
+                raise InputError(
+                    f"{follower.name} cannot be tied to {leader.name}: one K cannot serve both a "
+                    "linear and a power law. Use one kind."
+                )
             if leader.name in chain:
                 raise InputError(
                     f"The ties run in a circle: {' = '.join([*chain, leader.name])}. Remove one."
@@ -143,4 +165,7 @@ class Parameters:
         """A parameter that others are tied to is informed by their splits too."""
         group = [leader, *(self[name] for name, to in self.tied.items() if to == leader.name)]
         best_known = max(group, key=lambda parameter: parameter.splits)
-        return replace(leader, typical=best_known.typical, splits=best_known.splits)
+        laws = sorted((one.law for one in group if one.law), key=lambda law: not law.power)
+        return replace(
+            leader, typical=best_known.typical, splits=best_known.splits, law=next(iter(laws), None)
+        )

@@ -1,7 +1,7 @@
 """The kinds of question: a tree's arrays for each, and the likelihood that they go into."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -20,18 +20,36 @@ from shiftbayes.likelihood.several_shifts import (
 from shiftbayes.likelihood.single_shift import single_shift_log_likelihood
 from shiftbayes.likelihood.unmapped import Candidates, summed, unmapped_log_likelihood
 from shiftbayes.model.age_rules import FEWEST_ROWS, BirthTable
+from shiftbayes.model.rate_tables import ConstantTable, VaryingTable
 
 Answer = tuple[Array, Array | None]  # the log-likelihood, and any candidates' shares of it
 
 
-class Process(NamedTuple):
-    """What the parameters and the settings make of the model."""
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Process:
+    """What the parameters and the settings make of the model. `values` is a vector or a list."""
 
-    regime: Callable[[Any], Regime]
+    values: Any
+    rates: ConstantTable | VaryingTable
+    sampling: Array
     origin: Origin
-    ages: Any  # of the shifts
-    condition: str
-    likelihood: str
+    age_places: tuple[int, ...] = field(metadata={"static": True})
+    condition: str = field(metadata={"static": True})
+    likelihood: str = field(metadata={"static": True})
+
+    def at(self, values: Array) -> "Process":
+        return replace(self, values=values)
+
+    def regime(self, number: Any) -> Regime:
+        return Regime(self.rates.of(self.values, number), self.sampling)
+
+    @property
+    def ages(self) -> Any:
+        """Of the shifts."""
+        if isinstance(self.values, list):
+            return [self.values[place] for place in self.age_places]
+        return self.values[np.array(self.age_places, int)]
 
     @property
     def regimes(self) -> Regime:
@@ -104,7 +122,7 @@ class SeveralShifts:
     def answer(self, process: Process) -> Answer:
         return self.log_density(process) - self.log_condition(process), None
 
-    def log_density(self, process: Process) -> Array:
+    def log_density(self, process: Process, included: Any = None) -> Array:
         shifts = self._shifts(process)
         return several_shifts_log_density(
             *(process.regimes, process.origin, shifts),
@@ -112,14 +130,16 @@ class SeveralShifts:
             births=jax.vmap(BirthTable.crossing)(self.births, shifts.ages),
             likelihood=process.likelihood,
             hidden=self.hidden,
+            included=included,
         )
 
-    def log_condition(self, process: Process, optional: int | None = None) -> Array:
+    def log_condition(self, process: Process, optional: int | None = None, **which: Any) -> Array:
         return log_condition_probability(
             *(process.regimes, process.origin, self._shifts(process)),
             condition=process.condition,
             crown_shifts=self.crown_shifts,
             optional=optional,
+            **which,
         )
 
     def _shifts(self, process: Process) -> Shifts:
@@ -154,6 +174,4 @@ class UnnamedAmongSeveral:
         return UnnamedAmongSeveral(self.terms, allowed, self.unnamed)
 
 
-Unnamed = UnnamedLineage | UnnamedAmongSeveral
 AtMostOneShift = NoShift | NamedLineage | UnnamedLineage
-Question = AtMostOneShift | SeveralShifts | UnnamedAmongSeveral

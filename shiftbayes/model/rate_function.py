@@ -23,6 +23,8 @@ class RateFunction:
         breaks: Ages at which the function jumps or has a corner.
     """
 
+    argument = "age"
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -41,7 +43,7 @@ class RateFunction:
             self.ranges[name] = (lower, upper)
 
     def __repr__(self) -> str:
-        return f"RateFunction({getattr(self.function, '__name__', 'function')}, {self.ranges})"
+        return f"{type(self).__name__}({getattr(self.function, '__name__', 'function')}, {self.ranges})"
 
     def __call__(self, ages: Any, values: Any) -> Any:
         """In JAX: the rate at any array of ages, for one vector of the parameters."""
@@ -56,14 +58,14 @@ class RateFunction:
             rates = np.asarray(self._compiled(ages, rows))
         except (TypeError, ValueError) as error:
             raise InputError(
-                f"{self!r} must take an age and its parameters by name, use jax.numpy, and return "
-                f"one number. It failed with: {str(error).splitlines()[0]}"
+                f"{self!r} must take {self.argument} and its parameters by name, use jax.numpy, "
+                f"and return one number. It failed with: {str(error).splitlines()[0]}"
             ) from error
         if len(bad := np.argwhere(~((rates >= 0) & np.isfinite(rates)))):
             row, place = bad[0]
             values = ", ".join(f"{n} = {v:g}" for n, v in zip(self.ranges, rows[row], strict=True))
             raise InputError(
-                f"The rate function gives {rates[row, place]:g} at age {ages[place]:g}"
+                f"The rate function gives {rates[row, place]:g} at {self.argument} {ages[place]:g}"
                 f"{' with ' * bool(values)}{values}. A rate must be finite and not negative: "
                 "narrow the parameters' ranges, or change the function."
             )
@@ -74,7 +76,10 @@ class RateFunction:
         corners = list(itertools.islice(itertools.product(*self.ranges.values()), 256))
         lower, upper = np.array(list(self.ranges.values())).reshape(-1, 2).T
         inside = np.random.default_rng(0).uniform(lower, upper, (128, len(lower)))
-        self.rates(np.linspace(0, oldest, 513), np.vstack([corners, inside]))
+        self.rates(self.tried_at(oldest), np.vstack([corners, inside]))
+
+    def tried_at(self, oldest: float) -> NDArray[np.float64]:
+        return np.linspace(0, oldest, 513)
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:

@@ -7,7 +7,9 @@ import numpy as np
 
 from shiftbayes.conditions import check_condition, check_sampling
 from shiftbayes.errors import InputError, finite_number, listing, whole_number
+from shiftbayes.model.diversity_laws import check_capacity
 from shiftbayes.model.laws import Laws, parameter_names, resolve_laws
+from shiftbayes.model.regulation import regulations_of
 from shiftbayes.model.shift import MAIN, check_shift_name, default_names
 from shiftbayes.seeds import resolve_seed
 from shiftbayes.simulation.scenario import MAX_SPECIES, Event, Scenario, Simulation
@@ -22,6 +24,7 @@ def simulate(
     within: Mapping[str, str] | None = None,
     rates: Any = "constant",
     epochs: Sequence[float] = (),
+    shared_diversity: bool = False,
     condition: str | None = None,
     sampling: float = 1.0,
     seed: int | None = None,
@@ -42,6 +45,7 @@ def simulate(
             regime.
         rates: As in `Model`.
         epochs: As in `Model`.
+        shared_diversity: As in `Model`.
         condition: "crown", "subclade" or "all", with the meaning and default that `Model` has.
         sampling: The chance that a living species is in the tree.
         seed: The same seed and `replicate` give the same tree.
@@ -59,7 +63,7 @@ def simulate(
             "With condition 'none' the process may die out and leave no tree. "
             "Simulate under 'crown', 'subclade' or 'all'."
         )
-    laws = resolve_laws(rates, epochs, starts)
+    laws = resolve_laws(rates, epochs, starts, bool(shared_diversity))
     scenario = Scenario(
         laws,
         _check_params(params, laws, starts),
@@ -68,6 +72,7 @@ def simulate(
         founders=founders,
         condition=condition,
         sampling=check_sampling(sampling),
+        shared_diversity=bool(shared_diversity),
         max_species=whole_number(max_species, "The limit on species", 2),
     )
     return scenario.run(resolve_seed(seed), whole_number(replicate, "The replicate", 0))
@@ -117,10 +122,16 @@ def _check_params(
             f"This simulation, {kind} a shift age, takes the parameters {listing(names, 20)}, "
             f"but was given {listing(params, 20) or 'none'}."
         )
-    values = {name: finite_number(params[name], name) for name in names}
+    regulations = regulations_of(laws)
+    values = {
+        name: check_capacity(params[name], name) for name in {r.capacity for r in regulations}
+    }
+    values |= {name: finite_number(params[name], name) for name in names if name not in values}
     for rate in (rate for pair in laws.values() for rate in pair):
         if not rate.law.function:  # which is checked at these values alone, as it is tabled
             rate.check(starts[rate.regime])
         if negative := [piece.level for piece in rate.pieces if values[piece.level] < 0]:
             raise InputError(f"Rates must not be negative: {listing(negative)}.")
+    for regulation in regulations:
+        regulation.check(values)
     return values

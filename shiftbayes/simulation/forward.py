@@ -64,6 +64,14 @@ class TabledRates:
 Schedule = Rates | TabledRates
 
 
+class Sampling(NamedTuple):
+    regime: str
+    fraction: float
+
+
+ALL = Sampling("", 1.0)
+
+
 class History:
     """Every branch that has existed, numbered so that parents come first.
 
@@ -73,49 +81,63 @@ class History:
     def __init__(self, founders: int, max_species: int, rng: random.Random) -> None:
         self.parents = [-1] * founders
         self.split_ages: dict[int, float] = {}  # read only for branches that have children
-        self._max_species, self._rng, self._wasted = max_species, rng, 0
+        self.unsampled: list[tuple[str, int]] = []  # a regime, and a number of its living species
+        self.uniform, self._max_species, self._wasted = rng.random, max_species, 0
 
     def grow(
-        self, start: list[int], rates: Schedule, old: float, young: float, sampling: float = 1.0
+        self, start: list[int], rates: Schedule, old: float, young: float, sampling: Sampling = ALL
     ) -> list[int]:
         """Let branches split and die from age `old` to `young`: a sample of those then alive."""
-        living, age, parents, uniform = list(start), old, self.parents, self._rng.random
+        living, age, uniform, end = list(start), old, self.uniform, self.end
         next_event, splits = rates.next_event, rates.splits
         while living:
             age = next_event(age, len(living), uniform)
             if age <= young:
                 break
-            place = int(uniform() * len(living))
-            branch = living[place]
-            if not splits(age, uniform):
-                living[place] = living[-1]
-                living.pop()
-                continue
-            self.split_ages[branch] = age
-            living[place] = len(parents)
-            living.append(len(parents) + 1)
-            parents += (branch, branch)
-            # Dropping large runs and trying again would bias the trees, so this is an error.
-            if len(parents) >= 2 * self._max_species:
-                raise SimulationLimitError(
-                    f"The process passed {self._max_species:,} species, living and extinct. Lower "
-                    "the rates or the age, or raise --max-species (max_species)."
-                )
-        return [branch for branch in living if uniform() < sampling]
+            end(living, int(uniform() * len(living)), age, splits(age, uniform))
+        return self.sample(living, sampling)
+
+    def end(self, living: list[int], place: int, age: float, splits: bool) -> None:
+        """The branch at `place` splits or dies."""
+        branch, parents = living[place], self.parents
+        if not splits:
+            living[place] = living[-1]
+            living.pop()
+            return
+        self.split_ages[branch] = age
+        living[place] = len(parents)
+        living.append(len(parents) + 1)
+        parents += (branch, branch)
+        # Dropping large runs and trying again would bias the trees, so this is an error.
+        if len(parents) >= 2 * self._max_species:
+            raise SimulationLimitError(
+                f"The process passed {self._max_species:,} species, living and extinct. Lower "
+                "the rates or the age, or raise --max-species (max_species)."
+            )
+
+    def sample(self, living: list[int], sampling: Sampling) -> list[int]:
+        uniform, fraction = self.uniform, sampling.fraction
+        kept = [branch for branch in living if uniform() < fraction]
+        if len(kept) < len(living):
+            self.unsampled.append((sampling.regime, len(living) - len(kept)))
+        return kept
 
     def grow_survivors(
-        self, branch: int, rates: Schedule, old: float, young: float, sampling: float = 1.0
+        self, branch: int, rates: Schedule, old: float, young: float, sampling: Sampling = ALL
     ) -> list[int]:
         """As `grow` for one branch, but over again until it leaves a descendant."""
-        size = len(self.parents)
+        mark = self.mark()
         while not (survivors := self.grow([branch], rates, old, young, sampling)):
-            self.rewind(size)
+            self.rewind(*mark)
         return survivors
 
-    def rewind(self, size: int) -> None:
-        """Forget all but the first `size` branches, to try again."""
+    def mark(self) -> tuple[int, int]:
+        return len(self.parents), len(self.unsampled)
+
+    def rewind(self, size: int, samples: int) -> None:
+        """Forget all since a `mark`, to try again."""
         self._wasted += len(self.parents) - size + 5  # even a run without a split takes time
-        del self.parents[size:]
+        del self.parents[size:], self.unsampled[samples:]
         if self._wasted > MAX_WASTED_BRANCHES:
             raise SimulationLimitError(
                 "The process almost never meets the conditioning. Raise speciation or sampling, "

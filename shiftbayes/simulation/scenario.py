@@ -2,15 +2,16 @@
 
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from shiftbayes.errors import InputError
-from shiftbayes.model.laws import CONSTANT, Laws, RegimeRate
+from shiftbayes.model.laws import CONSTANT, Laws, RegimeRate, depends_on_diversity
 from shiftbayes.model.shift import MAIN, Shift
-from shiftbayes.simulation.forward import History, Rates, Schedule, TabledRates
+from shiftbayes.simulation.competition import CountedRates, compete
+from shiftbayes.simulation.forward import ALL, History, Rates, Sampling, Schedule, TabledRates
 from shiftbayes.trees.dated_tree import DatedTree
 
 MAX_SPECIES = 1_000_000
@@ -27,6 +28,7 @@ class Simulation:
             `condition="crown"` allows, is left out.
         condition: The conditioning that was applied.
         seed: With `replicate`, what repeats this tree.
+        missing: By regime, how many living species are not in the tree.
     """
 
     tree: DatedTree
@@ -34,6 +36,7 @@ class Simulation:
     condition: str
     seed: int
     replicate: int
+    missing: dict[str, int] = field(default_factory=dict)
 
 
 class Event(NamedTuple):
@@ -57,14 +60,24 @@ class Scenario:
         origin_age: float,
         founders: int,
         condition: str,
-        sampling: float,
+        sampling: float | Mapping[str, float],
+        shared_diversity: bool = False,
         max_species: int = MAX_SPECIES,
     ) -> None:
-        self.events, self.condition, self.sampling = events, condition, sampling
+        self.events, self.condition, self.shared = events, condition, shared_diversity
+        fractions = sampling if isinstance(sampling, Mapping) else dict.fromkeys(laws, sampling)
+        self._samplings = {name: Sampling(name, fractions[name]) for name in laws}
         self.origin_age, self.founders, self.max_species = origin_age, founders, max_species
         self._starts = {MAIN: origin_age} | {event.name: event.age for event in events}
+        self._counted = {
+            name: CountedRates(pair, params)
+            for name, pair in laws.items()
+            if shared_diversity or depends_on_diversity(pair)
+        }
         self._rates = {
-            name: _schedule(laws[name], params, age) for name, age in self._starts.items()
+            name: _schedule(laws[name], params, age)
+            for name, age in self._starts.items()
+            if name not in self._counted
         }
 
     def run(self, seed: int, replicate: int, attempt: int = 0) -> Simulation:
@@ -80,7 +93,10 @@ class Scenario:
             ]
             if span := list(dict.fromkeys(clade[:1] + clade[-1:])):
                 shifts.append(Shift(span, event.age, name=event.name))
-        return Simulation(tree, tuple(shifts), self.condition, seed, replicate)
+        missing = dict.fromkeys(self._starts, 0)
+        for regime, count in history.unsampled:
+            missing[regime] += count
+        return Simulation(tree, tuple(shifts), self.condition, seed, replicate, missing)
 
     def _regime(
         self, name: str, founders: list[int], history: History, rng: random.Random
@@ -91,10 +107,12 @@ class Scenario:
         its own. That gives the same trees as repeating whole runs, and far sooner when survival is
         rare.
         """
-        rates, size = self._rates[name], len(history.parents)
+        if name in self._counted:
+            return self._community(name, founders, history, rng)
+        rates, mark = self._rates[name], history.mark()
         events = sorted((e for e in self.events if e.parent == name), key=lambda event: -event.age)
         ages = [self._starts[name], *(event.age for event in events), 0.0]
-        kept = [1.0] * len(events) + [self.sampling]
+        kept = [ALL] * len(events) + [self._samplings[name]]
         while True:
             living = [
                 branch
@@ -109,21 +127,77 @@ class Scenario:
             tips, needed = dict.fromkeys(living, name), {}
             for event, branch in zip(events, chosen, strict=False):
                 if event.optional:
-                    left = history.grow(
-                        [branch], self._rates[event.name], event.age, 0, self.sampling
-                    )
-                    tips |= dict.fromkeys(left, event.name)
+                    tips |= self._unconditioned(event, branch, history)
                 else:
                     needed[branch] = event.name
-            counted = [*tips] if self.condition == "all" else [*tips, *needed]
             if len(chosen) == len(events) and (
-                not events or history.ancestors(counted).issuperset(founders)
+                not events or self._succeeded({name: founders}, tips, needed, history)
             ):
                 break
-            history.rewind(size)
+            history.rewind(*mark)
         for branch, inner in needed.items():
             tips |= self._regime(inner, [branch], history, rng)
         return tips
+
+    def _community(
+        self, name: str, founders: list[int], history: History, rng: random.Random
+    ) -> dict[int, str]:
+        """As `_regime`, for competitors. No part of them can be repeated alone."""
+        members = list(self._starts) if self.shared else [name]
+        events = sorted((e for e in self.events if e.parent in members), key=lambda e: -e.age)
+        mark = history.mark()
+        while True:
+            living, age, chosen = {name: list(founders)}, self._starts[name], dict[Event, int]()
+            for event in events:
+                compete(history, living, self._counted, age, event.age)
+                if not (source := living.get(event.parent)):
+                    break
+                age, chosen[event] = event.age, source.pop(int(rng.random() * len(source)))
+                living |= {event.name: [chosen[event]]} if self.shared else {}
+            if len(chosen) == len(events):
+                compete(history, living, self._counted, age, 0.0)
+                tips = {
+                    tip: regime
+                    for regime, branches in living.items()
+                    for tip in history.sample(branches, self._samplings[regime])
+                }
+                outside = {} if self.shared else chosen
+                needed = {branch: e.name for e, branch in outside.items() if not e.optional}
+                for event in (event for event in outside if event.optional):
+                    tips |= self._unconditioned(event, chosen[event], history)
+                inner = {e.name: [b] for e, b in chosen.items() if self.shared and not e.optional}
+                if self._succeeded({name: founders} | inner, tips, needed, history):
+                    break
+            history.rewind(*mark)
+        for branch, child in needed.items():
+            tips |= self._regime(child, [branch], history, rng)
+        return tips
+
+    def _succeeded(
+        self,
+        founders: Mapping[str, list[int]],
+        tips: Mapping[int, str],
+        needed: Mapping[int, str],
+        history: History,
+    ) -> bool:
+        """Whether each regime's founders left what they must. `needed` shifts will leave tips."""
+        for name, branches in founders.items():
+            own = [tip for tip, regime in tips.items() if regime == name]
+            counted = own if self.condition == "all" else [*tips, *needed]
+            if not history.ancestors(counted).issuperset(branches):
+                return False
+        return True
+
+    def _unconditioned(self, event: Event, branch: int, history: History) -> dict[int, str]:
+        """The tips, if any, of a shift that has none inside it."""
+        name, sampling = event.name, self._samplings[event.name]
+        if name not in self._counted:
+            return dict.fromkeys(
+                history.grow([branch], self._rates[name], event.age, 0, sampling), name
+            )
+        living = {name: [branch]}
+        compete(history, living, self._counted, event.age, 0.0)
+        return dict.fromkeys(history.sample(living[name], sampling), name)
 
     def _descendants(self, name: str) -> set[str]:
         return {name}.union(*(self._descendants(e.name) for e in self.events if e.parent == name))

@@ -1,0 +1,117 @@
+"""Checking that a likelihood is computed finely enough, and finding how fine it must be."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from shiftbayes.errors import InputError
+from shiftbayes.likelihood.runtime import compiled
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.likelihood import Likelihood
+from shiftbayes.model.limits import RESOLUTION, TooLargeError
+
+if TYPE_CHECKING:
+    from shiftbayes.model.model import Model
+
+MOST_PANELS = 200_000
+DIAGNOSED = 3  # points at which the cause of an error is sought
+
+evaluate = compiled(Likelihood.__call__)
+
+
+def _values(likelihood: Likelihood, points: Floats) -> Floats:
+    return np.array([evaluate(likelihood, row) for row in points])
+
+
+def _errors(fine: Floats, rough: Floats) -> Floats:
+    known = np.isfinite(fine)
+    return np.where(known, np.nan_to_num(abs(np.where(known, fine, 0) - rough), nan=np.inf), 0)
+
+
+def with_enough_panels(model: "Model", points: Floats, tolerance: float) -> "Model":
+    """Four times as many panels must change the log-likelihood by less than `tolerance`."""
+    table: Any = model.likelihood_function.rates
+
+    def values(resolution: int) -> Floats:
+        rates = model.rate_table(resolution)
+        return _values(dataclasses.replace(model.likelihood_function, rates=rates), points)
+
+    resolution, coarse = model.resolution, values(model.resolution)
+    while True:
+        fine = values(4 * resolution)
+        error = _errors(fine, coarse).max()
+        last = 4 * resolution * table.edges.size > MOST_PANELS * model.resolution
+        if error <= (max(tolerance, 1e-5) if last else tolerance):
+            return model.finer(resolution)
+        if last:
+            raise InputError(
+                f"The rates' integrals over time are still off by {error:.2g} in "
+                "log-likelihood at the finest resolution. If a rate function jumps, give "
+                "those ages as its `breaks`; otherwise narrow the priors or the ranges of the "
+                "slopes."
+            )
+        resolution, coarse = 4 * resolution, fine
+
+
+def with_enough_states(model: "Model", points: Floats, tolerance: float) -> tuple["Model", Floats]:
+    """Also its values. A quarter fewer states and terms must change them by less than `tolerance`."""
+    while True:
+        fine = _values(model.within(), points)
+        parts = (*model.hidden_species, RESOLUTION)
+        errors = _errors(fine, _values(model.within(*parts), points))
+        if errors.max() <= tolerance:
+            return model, fine
+        worst = np.argsort(-errors)[:DIAGNOSED]
+        each = {
+            p: _errors(fine[worst], _values(model.within(p), points[worst])).max() for p in parts
+        }
+        least = min(tolerance / len(parts), max(each.values()))
+        factors = {part: 1 + (error >= least) for part, error in each.items()}
+        hidden = {name: bound * factors[name] for name, bound in model.hidden_species.items()}
+        try:
+            model = model.finer(model.resolution * factors[RESOLUTION], hidden)
+        except TooLargeError:
+            if errors.max() > max(tolerance, 1e-5):
+                raise
+            return model, fine
+
+
+def self_checked(model: "Model", free: Array) -> Array:
+    """The log-likelihood in a traced program, which cannot make itself larger.
+
+    It carries a second likelihood of four times the size, and is NaN where that is too small too.
+    """
+    rungs = [model]
+    try:
+        hidden = {name: 4 * bound for name, bound in model.hidden_species.items()}
+        rungs.append(model.finer(4 * model.resolution, hidden))
+    except TooLargeError:
+        pass
+
+    def climb(free: Array, with_gradient: bool) -> tuple[Array, Array]:
+        found, done = (jnp.array(jnp.nan), jnp.full_like(free, jnp.nan)), jnp.array(False)
+        for rung in rungs:
+            # Under `vmap` a branch would run for all; a budget of nothing runs for none.
+            fine, rough = (
+                rung.limited(*parts).unless(done)
+                for parts in ((), (*rung.hidden_species, RESOLUTION))
+            )
+            pair = jax.value_and_grad(fine)(free) if with_gradient else (fine(free), free)
+            error = jnp.where(pair[0] == -jnp.inf, 0.0, abs(pair[0] - rough(free)))
+            good = ~done & (error <= (1e-3 if rung is rungs[-1] else 1e-5))
+            found = jnp.where(good, pair[0], found[0]), jnp.where(good, pair[1], found[1])
+            done |= good
+        return found
+
+    value = jax.custom_jvp(lambda free: climb(free, False)[0])
+
+    @value.defjvp
+    def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        found, gradient = climb(primals[0], True)
+        return found, gradient @ tangents[0]
+
+    return value(free)
