@@ -1,6 +1,6 @@
 # Times one job of an installed peer, and prints its seconds and its log-likelihood.
 # Usage: Rscript peers.R JOB FILE RESOLUTION REPEATS
-# FILE has a line each for: the four rates; the shift's age and its branch's top; the main clade's
+# FILE has a line each for: the four rates, or with each K six, and DDD's cond; the shift's age and its branch's top; the main clade's
 # branching times; the shifted clade's.
 arguments <- commandArgs(trailingOnly = TRUE)
 lines <- lapply(strsplit(readLines(arguments[2]), " "), as.numeric)
@@ -20,6 +20,20 @@ job <- switch(arguments[1],
       methode = "odeint::runge_kutta_fehlberg78"
     )
   },
+  DDD_linear = function() {
+    DDD::dd_KI_loglik(
+      c(rates[1:6], age), c(resolution, 1, rates[7], lines[[2]][2], 0, 2, 1),
+      main, lines[[4]], 0,
+      methode = "odeint::runge_kutta_fehlberg78"
+    )
+  },
+  DDD_linear_ml = function() {
+    DDD::dd_KI_ML(
+      main, lines[[4]], lines[[2]][2],
+      initparsopt = rates[1:6], idparsopt = 1:6, parsfix = age, idparsfix = 7, res = resolution,
+      ddmodel = 1, cond = rates[7], correction = TRUE, methode = "odeint::runge_kutta_fehlberg78"
+    )$loglik
+  },
   sls = function() sls::loglik_sls_p(rates, times, cond = 3, n_max = resolution) - log_lineages,
   sls_ml = function() sls::sls_ml(brts = times, cond = 3, verbose = FALSE)$loglik - log_lineages
 )
@@ -28,4 +42,4 @@ job <- switch(arguments[1],
 invisible(lapply(c("DDD", "sls"), loadNamespace))
 if (repeats > 1) invisible(c(job(), job()))
 seconds <- system.time(for (turn in seq_len(repeats)) value <- job())[["elapsed"]]
-cat(sprintf("%.9g %.15g\n", seconds / repeats, value))
+cat(sprintf("\n%.9g %.15g\n", seconds / repeats, value))

@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from shiftbayes.likelihood.count_grid import CountGrid
-from shiftbayes.likelihood.hidden_species import EPOCH, Effort, RatesByCount
-from shiftbayes.likelihood.uniformization import apply_exponential, neighbours, reach
+from shiftbayes.likelihood.hidden_species import EPOCH, RatesByCount
+from shiftbayes.likelihood.uniformization import Effort, apply_exponential, neighbours, reach
 
 ANYTHING, TIPS, NO_TIPS = range(3)  # what a member must leave
 JUMPS_A_STEP = 300
@@ -94,7 +94,7 @@ def condition_probability(
             births.append(jnp.where(free[member], born, 0.0))
             deaths.append(jnp.where(free[member], lost, jnp.maximum(lost - born, 0.0)))
         leaving = sum(births) + sum(deaths)
-        fastest = lax.stop_gradient(jnp.where(exact, leaving, 0.0).max())
+        fastest = effort.longest(lax.stop_gradient(jnp.where(exact, leaving, 0.0)).max())
         moves = [
             born * rises[member] + lost * falls[member]
             for member, (born, lost) in enumerate(zip(births, deaths, strict=True))
@@ -106,7 +106,7 @@ def condition_probability(
         slowed = pace > 1.001 * fastest
         slowing = jnp.where(slowed, fastest / jnp.where(slowed, pace, 1.0), 1.0)
         jumps = fastest * lax.stop_gradient(span)
-        affordable = jumps <= effort.budget
+        affordable = jumps <= effort.longest(effort.budget)
         steps = jnp.where(affordable, jnp.floor(jumps / JUMPS_A_STEP) + 1, 0.0)
         time = slowing * span / jnp.maximum(steps, 1)
         jumps /= jnp.maximum(steps, 1)
@@ -120,7 +120,8 @@ def condition_probability(
             return result + applied(merges, neighbours(chances, 0)[0], 0) if most_marks else result
 
         def step(_: Array, chances: Array) -> Array:
-            return apply_exponential(product, chances, jumps, effort.depth) * jnp.exp(-jumps)
+            terms = effort.terms(jumps)
+            return apply_exponential(product, chances, terms, effort.longest(terms)) * jnp.exp(-jumps)
 
         chances = lax.fori_loop(0, steps.astype(int), step, chances)
         return jnp.where(affordable, chances, jnp.nan)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -10,10 +11,11 @@ from jax import Array, lax
 from shiftbayes.likelihood.elementary import mean_decay
 from shiftbayes.likelihood.rates import RateLaw
 from shiftbayes.likelihood.scaled import Scaled
-from shiftbayes.likelihood.uniformization import apply_exponential, neighbours, reach
+from shiftbayes.likelihood.uniformization import Effort, apply_exponential, neighbours, reach
 
 SPLIT, SHIFT, HIDDEN_SHIFT, EPOCH, PAUSE = range(5)
 JUMPS_A_STEP = 20  # so that a step's series crosses few blocks
+EVENTS_AT_ONCE, STATES_AT_ONCE = 32, 2**13
 BLOCK, ONE_BLOCK = 32, 128
 STEEPEST = 200.0  # between the log scales of neighbouring blocks
 
@@ -45,11 +47,18 @@ class Start(NamedTuple):
     hidden: Array | None
 
 
-class Effort(NamedTuple):
-    """Series and states are cut at exp(-`depth`). More than `budget` jumps give NaN."""
+class _Stretch(NamedTuple):
+    """The time before an event, in equal `steps`, and the event's `factor`.
 
-    depth: Array
-    budget: Array
+    `moves` has the diagonal plus `shift`, then each member's births, then each one's deaths.
+    """
+
+    moves: Array
+    factor: Array
+    shift: Array
+    steps: Array
+    terms: Array
+    most_terms: Array
 
 
 def hidden_species_at_present(
@@ -103,8 +112,8 @@ def hidden_species_at_present(
     inside = (hidden < bounds.reshape(-1, *[1] * len(shape))).all(axis=0)
     blocks = shape[0] // BLOCK if len(shape) == 1 and shape[0] > ONE_BLOCK else 1
 
-    def through(event: Array, state: Scaled) -> Scaled:
-        seen = visible[event]
+    def stretch(event: Array) -> _Stretch:
+        seen, kind, member = visible[event], events.kinds[event], events.members[event]
         window = lax.dynamic_slice_in_dim(table[:, :, epochs[event]], seen.sum(), width, axis=2)
         fewer, here, more = (
             window[..., step : step + width - 2] if len(shape) == 1 else window[..., total + step]
@@ -113,48 +122,54 @@ def hidden_species_at_present(
         active = inside & (total + seen.sum() <= top)
         lineages = seen.reshape(-1, *[1] * len(shape))
         born, lost = exposures[event]
-        leaving = jnp.where(
-            active, ((hidden + lineages) * (born * here[0] + lost * here[1])).sum(0), 0
-        )
-        fastest = lax.stop_gradient(leaving.max())
+        leaving = active * ((hidden + lineages) * (born * here[0] + lost * here[1])).sum(axis=0)
+        fastest = effort.longest(lax.stop_gradient(leaving).max())
         # Missing species have to be born, however slow speciation is.
         jumps = fastest + 2 * missing * lax.stop_gradient(spans[event] / start.age)
-        steps = jnp.ceil(jumps / JUMPS_A_STEP)
-        each = active / jnp.maximum(steps, 1)
-        staying = (fastest - leaving) * each
-        births = (hidden - 1 + 2 * lineages) * fewer[0] * born * each
-        deaths = (hidden + 1) * more[1] * lost * each
+        steps = jnp.floor(jumps / JUMPS_A_STEP) + 1
+        births = (hidden - 1 + 2 * lineages) * fewer[0] * born
+        moves = jnp.concatenate([(fastest - leaving)[None], births, (hidden + 1) * more[1] * lost])
 
-        def step(_: Array, state: Scaled) -> Scaled:
-            state = _rescaled(state)
-            product = _product(staying, births, deaths, state.log)
-            return Scaled(
-                state.log, apply_exponential(product, state.factor, jumps / steps, effort.depth)
-            )
-
-        state = Scaled(state.log - fastest, state.factor * active)
-        state = lax.fori_loop(0, steps.astype(int), step, state)
-
-        kind, member = events.kinds[event], events.members[event]
-        own = jnp.asarray(hidden)[member]
+        own = jnp.asarray(hidden)[member] if len(shape) > 1 else hidden[0]
         choice = 1 / jnp.maximum(own + seen[member], 1) if corrected else 1.0
-        factor = jnp.select(
-            [kind == SPLIT, kind == SHIFT, kind == HIDDEN_SHIFT],
-            [here[0, member] * split_rates[event], choice, own * choice],
-            1.0,
-        )
+        factor = jnp.where(kind == SPLIT, here[0, member] * split_rates[event], 1.0)
+        factor *= jnp.where(kind == SHIFT, choice, jnp.where(kind == HIDDEN_SHIFT, own * choice, 1))
         if events.tilts is not None:
             factor *= 1 + jnp.tensordot(events.tilts[event], hidden + lineages, 1)
-        state = Scaled(state.log, state.factor * factor)
-        if start.hidden is None:
-            return _rescaled(state)
-        return _rescaled(_moved(state, kind == HIDDEN_SHIFT, events.children[event]))
+        factor *= total + seen.sum() + (kind == SPLIT) <= top
+        terms = effort.terms(jumps / steps)
+        return _Stretch(moves * (active / steps), factor, fastest, steps, terms, effort.longest(terms))
+
+    # Stretches are prepared together, as a loop pays more for an operation than for its size.
+    together = min(max(STATES_AT_ONCE // total.size, 1), EVENTS_AT_ONCE)
+    count = jnp.where(effort.longest(affordable), events.count, 0)
+
+    def through(batch: Array, state: Scaled) -> Scaled:
+        numbers = batch * together + np.arange(together)
+        ready = jax.vmap(stretch)(jnp.minimum(numbers, len(events.ages) - 1))
+
+        def step(progress: tuple[Scaled, Array, Array]) -> tuple[Scaled, Array, Array]:
+            state, row, done = progress
+            one = jax.tree.map(lambda rows: lax.dynamic_index_in_dim(rows, row, 0, False), ready)
+            product = _product(one.moves, state.log)
+            vector = apply_exponential(product, state.factor, one.terms, one.most_terms)
+            last = done + 1 >= one.steps
+            state = Scaled(state.log, vector * jnp.where(last, one.factor, 1.0))
+            if start.hidden is not None:
+                event = batch * together + row
+                happens = last & (events.kinds[event] == HIDDEN_SHIFT)
+                state = _moved(state, happens, events.children[event])
+            return _rescaled(state), row + last, jnp.where(last, 0, done + 1)
+
+        rows = (numbers < count).sum()
+        state = Scaled(state.log - jnp.where(numbers < count, ready.shift, 0).sum(), state.factor)
+        return lax.while_loop(lambda progress: progress[1] < rows, step, (state, 0, 0))[0]
 
     first = (total == hidden[0]) & (total == (0 if start.hidden is None else start.hidden))
     state = Scaled(jnp.zeros(blocks), jnp.asarray(first, float))
-    state = lax.fori_loop(0, jnp.where(affordable, events.count, 0), through, state)
+    state = lax.fori_loop(0, (count + together - 1) // together, through, state)
     log = jnp.repeat(state.log, total.size // blocks).reshape(shape)
-    return Scaled(log, jnp.where(affordable, state.factor, jnp.nan))
+    return Scaled(log, jnp.where(count > 0, state.factor, jnp.nan))
 
 
 def _exposures(clock: RateLaw | None, start: Array, ages: Array) -> tuple[Array, Array, Array]:
@@ -201,15 +216,15 @@ def _ratios(log: Array) -> tuple[Array | float, Array | float]:
     return before, after
 
 
-def _product(staying: Array, births: Array, deaths: Array, log: Array) -> Callable[[Array], Array]:
-    before, after = _ratios(log)
-    births, deaths = births * before, deaths * after
+def _product(moves: Array, log: Array) -> Callable[[Array], Array]:
+    if len(log) > 1:
+        moves *= jnp.stack([jnp.ones(moves.shape[1]), *_ratios(log)])
 
     def product(vector: Array) -> Array:
-        result = staying * vector
+        result = moves[0] * vector
         for axis in range(vector.ndim):
             fewer, more = neighbours(vector, axis)
-            result += births[axis] * fewer + deaths[axis] * more
+            result += moves[1 + axis] * fewer + moves[1 + vector.ndim + axis] * more
         return result
 
     return product

@@ -1,24 +1,55 @@
 """The exponential of a birth-death generator, applied to a vector."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 
+MOST_TERMS = 1024
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Effort:
+    """Series and states are cut at exp(-`depth`). More than `budget` jumps give NaN.
+
+    Likelihoods that `vmap` runs along the axis named `abreast` share their loops.
+    """
+
+    depth: Array
+    budget: Array
+    abreast: str | None = field(default=None, metadata={"static": True})
+
+    def terms(self, jumps: Array) -> Array:
+        """The series' terms are weighted like a Poisson law of mean `jumps`."""
+        return jnp.ceil(jumps + jnp.sqrt(2 * self.depth * jumps) + self.depth / 5).astype(int)
+
+    def longest(self, length: Array) -> Array:
+        return lax.pmax(1 * length, self.abreast) if self.abreast else length
+
+
 def apply_exponential(
-    product: Callable[[Array], Array], vector: Array, jumps: Array, depth: Array
+    product: Callable[[Array], Array], vector: Array, terms: Array, most_terms: Array
 ) -> Array:
-    """exp(P) `vector` by its Taylor series, where `product` multiplies by P.
+    """exp(P) `vector` by `terms` of its Taylor series, where `product` multiplies by P.
 
     With P = t (A + c I) and c the highest rate of leaving a state, no term is negative, so nothing
-    cancels. The terms are then weighted like a Poisson law of mean `jumps` = c t, and the series
-    ends where about exp(-`depth`) of it is left.
+    cancels. c t is the mean number of jumps. The loop's length is `most_terms`.
     """
-    terms = jnp.ceil(jumps + jnp.sqrt(2 * depth * jumps) + depth / 5).astype(int)
-    return lax.fori_loop(
-        0, terms, lambda done, inner: vector + product(inner) * (1 / (terms - done)), vector
-    )
+    inverses = 1 / jnp.maximum(jnp.arange(MOST_TERMS + 2.0), 1)
+
+    def horner(term: Array, inner: Array) -> Array:
+        inverse = lax.dynamic_index_in_dim(inverses, term, 0, False, allow_negative_indices=False)
+        return vector + product(inner) * jnp.where(term <= terms, inverse, 0.0)
+
+    return lax.while_loop(
+        lambda state: state[0] > 0,
+        lambda state: (state[0] - 1, horner(*state)),
+        (most_terms, vector),
+    )[1]
 
 
 def neighbours(array: Array, axis: int) -> tuple[Array, Array]:

@@ -18,7 +18,6 @@ from shiftbayes.likelihood.hidden_species import (
     PAUSE,
     SHIFT,
     SPLIT,
-    Effort,
     Events,
     RatesByCount,
     Start,
@@ -27,6 +26,7 @@ from shiftbayes.likelihood.hidden_species import (
 from shiftbayes.likelihood.runtime import differentiated_forwards
 from shiftbayes.likelihood.scaled import Scaled
 from shiftbayes.likelihood.several_shifts import pick
+from shiftbayes.likelihood.uniformization import Effort
 from shiftbayes.model.questions import Process
 
 SMALLEST_FACTOR = 1e-200  # nearer to the end of the floats, some paths may have been lost

@@ -10,6 +10,7 @@ from jax import Array
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import require_float64
 from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.communities import Limits
 from shiftbayes.model.counted_regimes import CountedRegimes
 from shiftbayes.model.diversity_laws import crowding_of
 from shiftbayes.model.questions import (
@@ -51,16 +52,10 @@ class Likelihood:
     def counts_species(self) -> bool:
         return isinstance(self.question, CountedRegimes)
 
-    def unless(self, done: Array) -> "Likelihood":
-        """One that counts species, and gives up at once if `done`."""
-        question: Any = self.question
-        limits = tuple(
-            replace(
-                one, effort=one.effort._replace(budget=jnp.where(done, -1.0, one.effort.budget))
-            )
-            for one in question.limits
-        )
-        return replace(self, question=replace(question, limits=limits))
+    def within(self, limits: tuple[Limits, ...], **effort: Any) -> "Likelihood":
+        """One that counts species, with other `limits`, and any changes to their `Effort`."""
+        limits = tuple(replace(one, effort=replace(one.effort, **effort)) for one in limits)
+        return replace(self, question=replace(self.question, limits=limits))  # type: ignore[type-var]
 
     def __call__(self, free: Array) -> Array:
         return self.with_shares(free)[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from shiftbayes.errors import InputError, listing, whole_number
 from shiftbayes.likelihood.count_grid import count_grid
-from shiftbayes.likelihood.hidden_species import Effort
+from shiftbayes.likelihood.uniformization import Effort
 from shiftbayes.model.age_rules import size_class
 from shiftbayes.model.communities import Limits, Makeup
 from shiftbayes.model.counting import Counting
@@ -82,7 +82,7 @@ def limits_of(
             )
         species = lineages.tree.tips + sum(shape)
         budget = min(min(resolution, 8) ** 2 * (1e5 + 200 * species), MOST_WORK / states)
-        depth = (20 + 5 * min(math.log2(resolution), 4)) * (1 + fine) / 2
+        depth = (18 + 3 * min(math.log2(resolution), 7)) * (1 + fine) / 2
         used = [int(bounds[name] * (ROUGHER if name in rougher else 1)) for name in group]
         effort = Effort(np.float64(depth), np.float64(budget))  # type: ignore[arg-type]
         found.append(Limits(np.array(used), effort, grid, shape))  # type: ignore[arg-type]

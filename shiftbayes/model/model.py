@@ -1,11 +1,9 @@
 """A tree and a question about it."""
 
-import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,8 +12,8 @@ from jax.typing import ArrayLike
 from shiftbayes.conditions import check_condition, check_sampling
 from shiftbayes.errors import InputError, finite_number, listing, whole_number
 from shiftbayes.likelihood.nee import Origin
-from shiftbayes.likelihood.runtime import in_float64, require_float64
-from shiftbayes.model.age_rules import AgeRules
+from shiftbayes.likelihood.runtime import require_float64
+from shiftbayes.model.age_rules import AgeRules, Floats
 from shiftbayes.model.communities import Limits
 from shiftbayes.model.counting import Counting, counted_regimes
 from shiftbayes.model.diversity_laws import crowding_of
@@ -32,6 +30,7 @@ from shiftbayes.model.likelihood import Likelihood, Question
 from shiftbayes.model.limits import hidden_bounds, limits_of
 from shiftbayes.model.missing import check_missing
 from shiftbayes.model.refinement import (
+    comparison,
     evaluate,
     self_checked,
     with_enough_panels,
@@ -200,7 +199,7 @@ class Model:
             raise InputError("'pass-up' is not defined where species are counted. Use 'recompute'.")
         free = len(self.parameters.free)
         self._counting = Counting(groups, lineages, shifts, self.laws, self._places, free)
-        question, choices = lay_out_counted(*arguments, self._counting, self._limits())
+        question, choices = lay_out_counted(*arguments, self._counting, self.limits())
         self.regulations = [self._counting.needs(one, choices) for one in regulations_of(self.laws)]
         for regulation in self.regulations:
             regulation.check(self.parameters.fixed)
@@ -218,20 +217,15 @@ class Model:
         unused = {f"{rate}_{r}": self._places[_UNUSED] for r in self.dependent for rate in RATES}
         return rate_table(self._closed_laws, self.oldest, self._places | unused, resolution)
 
-    def _limits(self, *rougher: str) -> tuple[Limits, ...]:
+    def limits(self, *rougher: str) -> tuple[Limits, ...]:
+        """Of a model that counts species, with fewer states for these parts."""
         settings = self.resolution, self.lineages, self.condition
         return limits_of(self._counting, self.hidden_species, *settings, rougher)
 
-    def limited(self, *rougher: str) -> Likelihood:
-        """The likelihood of a model that counts species, with fewer states for these parts."""
-        whole: Any = self.likelihood_function
-        question = dataclasses.replace(whole.question, limits=self._limits(*rougher))
-        return dataclasses.replace(whole, question=question)
-
-    def within(self, *rougher: str) -> Likelihood:
-        """`limited`, kept on the device."""
+    def comparison(self, *rougher: str) -> Callable[[Floats], Floats]:
+        """`refinement.comparison` with these parts rougher. It is kept, for it takes time to make."""
         if rougher not in self._copies:
-            self._copies[rougher] = in_float64(jax.device_put)(self.limited(*rougher))
+            self._copies[rougher] = comparison(self.likelihood_function, self.limits(), self.limits(*rougher))
         return self._copies[rougher]
 
     def finer(self, resolution: int, hidden_species: Mapping[str, int] | None = None) -> "Model":

@@ -1,6 +1,7 @@
 """Checking that a likelihood is computed finely enough, and finding how fine it must be."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -9,8 +10,9 @@ import numpy as np
 from jax import Array
 
 from shiftbayes.errors import InputError
-from shiftbayes.likelihood.runtime import compiled
+from shiftbayes.likelihood.runtime import compiled, in_float64
 from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.communities import Limits
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.limits import RESOLUTION, TooLargeError
 
@@ -28,8 +30,9 @@ def _values(likelihood: Likelihood, points: Floats) -> Floats:
 
 
 def _errors(fine: Floats, rough: Floats) -> Floats:
-    known = np.isfinite(fine)
-    return np.where(known, np.nan_to_num(abs(np.where(known, fine, 0) - rough), nan=np.inf), 0)
+    """Infinite where only `fine` is a number, and 0 where it is none."""
+    errors = np.subtract(fine, rough, out=np.zeros(len(fine)), where=np.isfinite(fine))
+    return np.fmin(abs(errors), np.inf)
 
 
 def with_enough_panels(model: "Model", points: Floats, tolerance: float) -> "Model":
@@ -57,18 +60,31 @@ def with_enough_panels(model: "Model", points: Floats, tolerance: float) -> "Mod
         resolution, coarse = 4 * resolution, fine
 
 
+def _abreast(likelihood: Likelihood, limits: tuple[Limits, ...], free: Array) -> Array:
+    return jax.vmap(lambda one: likelihood.within(one, abreast="check")(free), axis_name="check")(limits)
+
+
+@in_float64
+def comparison(likelihood: Likelihood, *limits: tuple[Limits, ...]) -> Callable[[Floats], Floats]:
+    """From rows of free parameters to the log-likelihoods within each of the `limits`, in one pass."""
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *limits)
+    leaves, structure = jax.tree.flatten(jax.device_put((likelihood.within(()), stacked)))
+    return lambda points: np.array([_flat_abreast(structure, leaves, row) for row in points]).T
+
+
+# Flattening the likelihood anew would add a third to a small tree's time.
+_flat_abreast = compiled(lambda structure, leaves, free: _abreast(*structure.unflatten(leaves), free), "structure")
+
+
 def with_enough_states(model: "Model", points: Floats, tolerance: float) -> tuple["Model", Floats]:
     """Also its values. A quarter fewer states and terms must change them by less than `tolerance`."""
     while True:
-        fine = _values(model.within(), points)
         parts = (*model.hidden_species, RESOLUTION)
-        errors = _errors(fine, _values(model.within(*parts), points))
-        if errors.max() <= tolerance:
+        fine, rough = model.comparison(*parts)(points)
+        if (errors := _errors(fine, rough)).max() <= tolerance:
             return model, fine
-        worst = np.argsort(-errors)[:DIAGNOSED]
-        each = {
-            p: _errors(fine[worst], _values(model.within(p), points[worst])).max() for p in parts
-        }
+        worst = points[np.argsort(-errors)[:DIAGNOSED]]
+        each = {part: _errors(*model.comparison(part)(worst)).max() for part in parts}
         least = min(tolerance / len(parts), max(each.values()))
         factors = {part: 1 + (error >= least) for part, error in each.items()}
         hidden = {name: bound * factors[name] for name, bound in model.hidden_species.items()}
@@ -96,8 +112,9 @@ def self_checked(model: "Model", free: Array) -> Array:
         found, done = (jnp.array(jnp.nan), jnp.full_like(free, jnp.nan)), jnp.array(False)
         for rung in rungs:
             # Under `vmap` a branch would run for all; a budget of nothing runs for none.
+            budget = jnp.where(done, -1.0, max(one.effort.budget for one in rung.limits()))
             fine, rough = (
-                rung.limited(*parts).unless(done)
+                rung.likelihood_function.within(rung.limits(*parts), budget=budget)
                 for parts in ((), (*rung.hidden_species, RESOLUTION))
             )
             pair = jax.value_and_grad(fine)(free) if with_gradient else (fine(free), free)
