@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from shiftbayes.finding.search import Search, search
     from shiftbayes.inference.batches import maximize_many
     from shiftbayes.inference.bootstrap import Bootstrap, bootstrap
+    from shiftbayes.inference.diversity import diversity_through_time
     from shiftbayes.inference.evidence import Evidence, compare, marginal_likelihood
     from shiftbayes.inference.maximum_likelihood import Maximum, maximize
     from shiftbayes.inference.posterior import sample
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from shiftbayes.model.model import Model
     from shiftbayes.model.rate_function import RateFunction
     from shiftbayes.model.shift import Shift
+    from shiftbayes.report.figures import diversity_figure
     from shiftbayes.simulation.conditioned import simulate
     from shiftbayes.simulation.scenario import Simulation
     from shiftbayes.trees.dated_tree import DatedTree
@@ -51,6 +53,8 @@ _MODULES = {
     "bootstrap": "inference.bootstrap",
     "compare": "inference.evidence",
     "default_priors": "inference.priors",
+    "diversity_figure": "report.figures",
+    "diversity_through_time": "inference.diversity",
     "marginal_likelihood": "inference.evidence",
     "maximize": "inference.maximum_likelihood",
     "maximize_many": "inference.batches",
@@ -91,6 +95,8 @@ __all__ = [
     "bootstrap",
     "compare",
     "default_priors",
+    "diversity_figure",
+    "diversity_through_time",
     "marginal_likelihood",
     "maximize",
     "maximize_many",

@@ -1,6 +1,7 @@
 """What the analyses share: a model from the options, and a result saved and printed."""
 
 import gc
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,7 +21,15 @@ if TYPE_CHECKING:
     from xarray import DataTree
 
 NOT_CONVERGED = 3
-_TABLES = ("parameters", "derived", "lineages", "bootstrap", "predictive", "sensitivity")
+_TABLES = (
+    "parameters",
+    "derived",
+    "lineages",
+    "bootstrap",
+    "predictive",
+    "sensitivity",
+    "diversity",
+)
 _FILES = (*(f"{name}.csv" for name in _TABLES), "posterior.nc")
 
 
@@ -40,7 +49,10 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
     settings |= given(
         **{key: flags[key] for key in ("condition", "sampling", "stem_age", "likelihood")}
     )
-    settings |= given(epochs=flags["epochs"] or None)
+    settings |= given(
+        epochs=flags["epochs"] or None, shared_diversity=flags["shared_diversity"] or None
+    )
+    settings |= given(missing=options.parse_missing(flags["missing"]))
     shifts = [*settings.pop("shifts", ()), *map(options.parse_shift, flags["shift"] or ())]
     shifts += [] if flags["lineage"] is None else [options.parse_lineage(flags["lineage"])]
     settings["rates"] = _overridden(settings.get("rates", {}), options.parse_rates(flags["rates"]))
@@ -92,6 +104,10 @@ def finish(
 ) -> None:
     from shiftbayes.report.saving import write_fit
 
+    estimates = {name: row["estimate"] for name, row in result["parameters"].items()}
+    if model.dependent and estimates and not any(map(math.isnan, estimates.values())):
+        fit = estimates if posterior is None else posterior
+        result = {**result, "diversity": sb.diversity_through_time(model, fit)}
     write = partial(write_fit, model=model, result=result, posterior=posterior)
     deliver(folder, write, result, sentences.account(result), as_json)
 

@@ -22,6 +22,7 @@ def fit(
     lineage: options.Lineage = None,
     rates: options.Rates = None,
     epochs: options.Epochs = None,
+    shared_diversity: options.SharedDiversity = False,
     model_file: options.ModelFile = None,
     method: Annotated[
         Method,
@@ -29,6 +30,7 @@ def fit(
     ] = Method.nuts,
     condition: options.Condition = None,
     sampling: options.Sampling = None,
+    missing: options.Missing = None,
     stem_age: options.StemAge = None,
     likelihood: options.Likelihood = None,
     fix: options.Fix = None,

@@ -1,5 +1,6 @@
 """A model in TOML."""
 
+import math
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ _SETTINGS: dict[str, Any] = {
     "epochs": (list, *_NUMBER),
     "condition": str,
     "sampling": _NUMBER,
+    "missing": (int, dict),
+    "shared_diversity": bool,
     "stem_age": _NUMBER,
     "likelihood": str,
     "fixed": dict,
@@ -29,7 +32,13 @@ _LAW: dict[str, Any] = {
     "smooth": _NUMBER,
     "piecewise": (list, *_NUMBER),
 }
-_WORDS = {dict: "a table", list: "a list in brackets", str: "text in quotes", int: "a number"}
+_WORDS = {
+    dict: "a table",
+    list: "a list in brackets",
+    str: "text in quotes",
+    int: "a number",
+    bool: "true or false",
+}
 
 
 def read_model_file(path: Path) -> dict[str, Any]:
@@ -46,7 +55,8 @@ def read_model_file(path: Path) -> dict[str, Any]:
         for key in ("tied", "priors"):
             _checked(settings.get(key, {}), dict.fromkeys(settings.get(key, {}), str), f"[{key}]")
         for name, value in settings.get("fixed", {}).items():
-            finite_number(value, f"{name} in [fixed]")
+            if value != math.inf:  # which a K may be
+                finite_number(value, f"{name} in [fixed]")
         if isinstance(rates := settings.get("rates"), dict):
             settings["rates"] = {key: _law(law, key, path.parent) for key, law in rates.items()}
         return settings | {"shifts": list(_shifts(settings.get("shifts", {})))}

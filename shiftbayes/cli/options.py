@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,6 +30,17 @@ Sampling = Annotated[
     float | None,
     Option(metavar="FRACTION", help="Share of living species that are in the tree. Default: 1."),
 ]
+Missing = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[REGIME=]N",
+        help="In place of --sampling, how many living species are not in the tree: in total, or "
+        "repeated by regime, such as M=6.",
+    ),
+]
+SharedDiversity = Annotated[
+    bool, Option("--shared-diversity", help="One K limits all regimes' species together.")
+]
 ModelFile = Annotated[
     Path | None,
     Option("--model", metavar="FILE", help="A model in TOML. Options add to it, and override it."),
@@ -39,6 +50,8 @@ Rates = Annotated[
     Option(
         metavar="[WHICH=]LAW",
         help="How rates depend on time: constant, exponential, piecewise:AGE,AGE or curve:FILE. "
+        "Or on diversity: linear_speciation, linear_speciation_zero_at_K, power_speciation, "
+        "linear_extinction or power_extinction. "
         "WHICH is a rate (lambda, mu), a regime (M) or both (lambda_M). Repeatable.",
     ),
 ]
@@ -127,6 +140,7 @@ def parse_lineage(text: str) -> "Shift":
 def parse_rates(texts: Iterable[str] | None) -> dict[str, Any]:
     """[WHICH=]LAW, as `Model`'s mapping."""
     import shiftbayes as sb
+    from shiftbayes.model.laws import NAMED_LAWS
 
     laws: dict[str, Any] = {}
     for text in texts or ():
@@ -139,9 +153,9 @@ def parse_rates(texts: Iterable[str] | None) -> dict[str, Any]:
             law = sb.Piecewise(
                 [parse_number(age, "Each age in --rates") for age in detail.split(",")]
             )
-        elif detail or kind.lower() not in ("constant", "exponential"):
+        elif detail or kind.lower() not in map(str.lower, NAMED_LAWS):
             raise InputError(
-                f"Cannot read --rates {text!r}. The law is constant, exponential, "
+                f"Cannot read --rates {text!r}. The law is {', '.join(NAMED_LAWS)}, "
                 "piecewise:AGE,AGE or curve:FILE, as in --rates lambda_M=exponential."
             )
         for key in [named[1]] if named else ["lambda", "mu"]:
@@ -149,6 +163,20 @@ def parse_rates(texts: Iterable[str] | None) -> dict[str, Any]:
                 raise InputError(f"--rates gives {key} two laws. Write lambda=LAW and mu=LAW.")
             laws[key] = law
     return laws
+
+
+def parse_missing(texts: Sequence[str] | None) -> int | dict[str, int] | None:
+    def count(text: str) -> int:
+        if not text.strip().isdecimal():
+            raise InputError(
+                f"--missing takes a whole number of species, such as 12, not {text!r}."
+            )
+        return int(text)
+
+    if texts and len(texts) == 1 and "=" not in texts[0]:
+        return count(texts[0])
+    pairs = parse_pairs(texts, "--missing", "M=6 --missing S=3, or give one total")
+    return {regime: count(text) for regime, text in pairs.items()} or None
 
 
 def parse_values(texts: Iterable[str] | None, option: str) -> dict[str, float]:

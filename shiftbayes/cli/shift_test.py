@@ -16,9 +16,14 @@ def test(
     lineage: options.Lineage = None,
     rates: options.Rates = None,
     epochs: options.Epochs = None,
+    shared_diversity: options.SharedDiversity = False,
     model_file: options.ModelFile = None,
     change: Annotated[
-        str, Option(metavar="RATES", help="What may have changed: speciation, extinction or both.")
+        str,
+        Option(
+            metavar="RATES",
+            help="What may have changed: speciation, extinction or both. Or diversity, to test diversity dependence against constant rates.",
+        ),
     ] = "both",
     only: Annotated[
         list[str] | None,
@@ -30,6 +35,7 @@ def test(
     ] = None,
     condition: options.Condition = None,
     sampling: options.Sampling = None,
+    missing: options.Missing = None,
     stem_age: options.StemAge = None,
     likelihood: options.Likelihood = None,
     fix: options.Fix = None,

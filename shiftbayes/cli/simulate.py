@@ -26,6 +26,7 @@ def simulate(
     ] = None,
     rates: options.Rates = None,
     epochs: options.Epochs = None,
+    shared_diversity: options.SharedDiversity = False,
     crown_age: Annotated[
         float | None, Option(metavar="AGE", help="Start from two lineages at this age.")
     ] = None,
@@ -73,6 +74,7 @@ def simulate(
         "shift_age": shift_age[0] if shift_age and len(shift_age) == 1 else shift_age,
         "within": options.parse_pairs(within, "--within", "S2=S1"),
         "epochs": epochs or [],
+        "shared_diversity": shared_diversity,
         "condition": condition,
         "sampling": 1.0 if sampling is None else sampling,
         "seed": resolve_seed(seed),
@@ -85,7 +87,7 @@ def simulate(
             run = sb.simulate(params, **settings, **limit, rates=laws, replicate=replicate)
             newicks.append(sb.to_newick(run.tree, stem_age=stem_age) + "\n")
             shifts = [{"tips": list(s.tips), "age": s.age, "name": s.name} for s in run.shifts]
-            records.append({"tips": run.tree.tips, "shifts": shifts})
+            records.append({"tips": run.tree.tips, "shifts": shifts, "missing": run.missing})
     settings |= {"rates": rates or [], "condition": run.condition}
     settings |= {"versions": {"shiftbayes": sb.__version__}}
     truth = json_text({"params": params, **settings, "trees": records})
@@ -109,6 +111,7 @@ def _advice(run: "sb.Simulation", settings: dict[str, Any], folder: ResultFolder
         words += ["--shift", f"{','.join(shift.tips)}@{shift.age}"]
     for flag, key in (("--rates", "rates"), ("--epoch", "epochs")):
         words += [word for value in settings[key] for word in (flag, str(value))]
+    words += ["--shared-diversity"] * settings["shared_diversity"]
     if settings["sampling"] < 1:
         words += ["--sampling", str(settings["sampling"])]
     if settings["stem_age"] is not None:

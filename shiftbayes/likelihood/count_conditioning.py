@@ -121,7 +121,9 @@ def condition_probability(
 
         def step(_: Array, chances: Array) -> Array:
             terms = effort.terms(jumps)
-            return apply_exponential(product, chances, terms, effort.longest(terms)) * jnp.exp(-jumps)
+            return apply_exponential(product, chances, terms, effort.longest(terms)) * jnp.exp(
+                -jumps
+            )
 
         chances = lax.fori_loop(0, steps.astype(int), step, chances)
         return jnp.where(affordable, chances, jnp.nan)

@@ -28,7 +28,8 @@ class Events(NamedTuple):
 
     A community is the regimes that count their species together. `members` numbers the one that
     splits or loses a species, and `children` the one that gains it, or is -1. `tilts` are zero;
-    the log-likelihood's derivative in them is each member's expected number of species.
+    the log-likelihood's derivatives in them are the means of each member's number of species, and
+    of its square.
     """
 
     ages: Array
@@ -135,10 +136,13 @@ def hidden_species_at_present(
         factor = jnp.where(kind == SPLIT, here[0, member] * split_rates[event], 1.0)
         factor *= jnp.where(kind == SHIFT, choice, jnp.where(kind == HIDDEN_SHIFT, own * choice, 1))
         if events.tilts is not None:
-            factor *= 1 + jnp.tensordot(events.tilts[event], hidden + lineages, 1)
+            powers = jnp.stack([hidden + lineages, (hidden + lineages) ** 2], axis=1)
+            factor *= 1 + jnp.tensordot(events.tilts[event], powers, 2)
         factor *= total + seen.sum() + (kind == SPLIT) <= top
         terms = effort.terms(jumps / steps)
-        return _Stretch(moves * (active / steps), factor, fastest, steps, terms, effort.longest(terms))
+        return _Stretch(
+            moves * (active / steps), factor, fastest, steps, terms, effort.longest(terms)
+        )
 
     # Stretches are prepared together, as a loop pays more for an operation than for its size.
     together = min(max(STATES_AT_ONCE // total.size, 1), EVENTS_AT_ONCE)

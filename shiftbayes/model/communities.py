@@ -77,7 +77,7 @@ class Limits:
 
 
 class Probes(NamedTuple):
-    """Pauses at `ages`, with a row of `tilts` for each, by regime."""
+    """Pauses at `ages`, with the `tilts` of `Events` by age and regime."""
 
     ages: Array
     tilts: Array
@@ -211,8 +211,8 @@ class Community:
         order = jnp.argsort(-jnp.concatenate([moments, self.moments, lax.stop_gradient(pauses)]))
         tilts = None
         if probes is not None:
-            tilts = probes.tilts[:, np.array(regimes)] * (probes.ages <= age)[:, None]
-            tilts = jnp.pad(tilts, [(len(moments) + len(real), 1), (0, 0)])[order]
+            tilts = probes.tilts[:, np.array(regimes)] * (probes.ages <= age)[:, None, None]
+            tilts = jnp.pad(tilts, [(len(moments) + len(real), 1), (0, 0), (0, 0)])[order]
         count = len(moments) + real.sum() + len(pauses)
         events = Events(*(jnp.concatenate(parts)[order] for parts in columns), tilts, count)  # type: ignore[call-arg]
         unseen = None if self.hidden is None else self.hidden[regimes[0]].astype(int)

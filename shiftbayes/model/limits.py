@@ -19,7 +19,7 @@ from shiftbayes.model.shift import UnmappedShift
 
 MOST_HIDDEN, MOST_SHARED_HIDDEN, MOST_STATES = 32_768, 256, 2**21
 MOST_WORK = 3e10  # states times jumps: about a minute
-ROUGHER = 0.75
+ROUGHER, ROUGHER_GRID = 7 / 8, 3 / 4  # of the states, in a check
 RESOLUTION = "*"  # among the regimes' names, it stands for the series and the conditioning's grid
 
 
@@ -44,7 +44,7 @@ def hidden_bounds(
             missing = missing_in(lineages.missing, name)
             if chosen.get(name) is None:
                 unsampled = missing + 1.5 * tips * (1 / lineages.sampling - 1)
-                spare = (24, 16, 8)[min(len(group), 3) - 1]
+                spare = (30, 16, 8)[min(len(group), 3) - 1]
                 wanted = (1.2 * unsampled + 0.14 * tips + spare) / ROUGHER
             else:
                 wanted = whole_number(chosen[name], "The bound on hidden species", 1)
@@ -63,7 +63,7 @@ def limits_of(
 ) -> tuple[Limits, ...]:
     """The `rougher` limits have the same shapes, so that a check compiles nothing."""
     found = []
-    fine = ROUGHER if RESOLUTION in rougher else 1.0
+    fine = ROUGHER_GRID if RESOLUTION in rougher else 1.0
     for group, makeup in zip(counting.groups, counting.makeups, strict=True):
         shape = tuple(bounds[name] for name in group)
         states, grid = math.prod(shape), None
@@ -91,7 +91,7 @@ def limits_of(
 
 def _nodes(makeup: Makeup) -> tuple[int, int]:
     """Exact and graded. Where regimes compete, the chances are less smooth in their numbers."""
-    return {1: (32, 64), 2: (32, 16)}.get(len(makeup.regimes), (12, 4))
+    return {1: (16, 32), 2: (32, 16)}.get(len(makeup.regimes), (12, 4))
 
 
 def _too_large(group: list[str], need: str) -> TooLargeError:

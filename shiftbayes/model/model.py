@@ -28,7 +28,11 @@ from shiftbayes.model.laws import (
 from shiftbayes.model.layout import lay_out, lay_out_counted
 from shiftbayes.model.likelihood import Likelihood, Question
 from shiftbayes.model.limits import hidden_bounds, limits_of
+from shiftbayes.model.lineages import Lineages
 from shiftbayes.model.missing import check_missing
+from shiftbayes.model.parameters import Parameters
+from shiftbayes.model.placement import place_all
+from shiftbayes.model.rate_tables import ConstantTable, VaryingTable, rate_table
 from shiftbayes.model.refinement import (
     comparison,
     evaluate,
@@ -37,10 +41,6 @@ from shiftbayes.model.refinement import (
     with_enough_states,
 )
 from shiftbayes.model.regulation import Regulation, regulations_of
-from shiftbayes.model.lineages import Lineages
-from shiftbayes.model.parameters import Parameters
-from shiftbayes.model.placement import place_all
-from shiftbayes.model.rate_tables import ConstantTable, VaryingTable, rate_table
 from shiftbayes.model.shift import MAIN, Shift, UnmappedShift
 from shiftbayes.trees.dated_tree import DatedTree
 
@@ -225,7 +225,9 @@ class Model:
     def comparison(self, *rougher: str) -> Callable[[Floats], Floats]:
         """`refinement.comparison` with these parts rougher. It is kept, for it takes time to make."""
         if rougher not in self._copies:
-            self._copies[rougher] = comparison(self.likelihood_function, self.limits(), self.limits(*rougher))
+            self._copies[rougher] = comparison(
+                self.likelihood_function, self.limits(), self.limits(*rougher)
+            )
         return self._copies[rougher]
 
     def finer(self, resolution: int, hidden_species: Mapping[str, int] | None = None) -> "Model":
@@ -248,7 +250,7 @@ class Model:
         """This model, or a copy with a higher `resolution` or more `hidden_species` if it needs one.
 
         At each row of free parameters, the log-likelihood must change by less than `tolerance` with
-        four times as many panels, and with a quarter fewer hidden species.
+        four times as many panels, and with an eighth fewer hidden species.
 
         Raises:
             InputError: Nothing within the limits is enough.

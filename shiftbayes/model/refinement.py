@@ -61,7 +61,9 @@ def with_enough_panels(model: "Model", points: Floats, tolerance: float) -> "Mod
 
 
 def _abreast(likelihood: Likelihood, limits: tuple[Limits, ...], free: Array) -> Array:
-    return jax.vmap(lambda one: likelihood.within(one, abreast="check")(free), axis_name="check")(limits)
+    return jax.vmap(lambda one: likelihood.within(one, abreast="check")(free), axis_name="check")(
+        limits
+    )
 
 
 @in_float64
@@ -73,11 +75,13 @@ def comparison(likelihood: Likelihood, *limits: tuple[Limits, ...]) -> Callable[
 
 
 # Flattening the likelihood anew would add a third to a small tree's time.
-_flat_abreast = compiled(lambda structure, leaves, free: _abreast(*structure.unflatten(leaves), free), "structure")
+_flat_abreast = compiled(
+    lambda structure, leaves, free: _abreast(*structure.unflatten(leaves), free), "structure"
+)
 
 
 def with_enough_states(model: "Model", points: Floats, tolerance: float) -> tuple["Model", Floats]:
-    """Also its values. A quarter fewer states and terms must change them by less than `tolerance`."""
+    """Also its values. Fewer states and terms must change them by less than `tolerance`."""
     while True:
         parts = (*model.hidden_species, RESOLUTION)
         fine, rough = model.comparison(*parts)(points)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
@@ -36,7 +36,8 @@ def posterior_figure(model: Model, posterior: "DataTree", result: Mapping[str, A
         draws = posterior["posterior"][name].to_numpy().ravel()
         truth = result["parameters"][name].get("truth")
         shown = [*np.quantile(draws, [0.0005, 0.995]), *([] if truth is None else [truth])]
-        edges = np.linspace(min(shown), max(shown), 41)
+        wide = model.parameters[name].kind == "capacity"  # the tree may leave its tail unbounded
+        edges = (np.geomspace if wide else np.linspace)(min(shown), max(shown), 41)
         colour = colours[regimes[name]]
         axes.stairs(_shares(draws, edges), edges, fill=True, color=colour, alpha=0.8)
         if "prior" in posterior.children and name in posterior["prior"].data_vars:
@@ -46,7 +47,15 @@ def posterior_figure(model: Model, posterior: "DataTree", result: Mapping[str, A
         if truth is not None:
             legend["true value"] = axes.axvline(truth, color="black", linestyle="--")
         axes.set(xlabel=name, yticks=[])
-        axes.xaxis.set_major_locator(MaxNLocator(7 - columns))
+        if wide and edges[-1] > 5 * edges[0]:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_locator(
+                LogLocator(subs=(1, 3) if edges[-1] < 300 * edges[0] else (1,))
+            )
+            axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.minorticks_off()
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(7 - columns))
         axes.spines[["left", "right", "top"]].set_visible(False)
     figure.legend(legend.values(), legend.keys(), loc="upper left", ncols=2, frameon=False)
     return figure
@@ -66,7 +75,10 @@ def rates_figure(model: Model, result: Mapping[str, Any], posterior: "DataTree |
         start = result["parameters"].get(f"age_{regime}", {"estimate": model.oldest[regime]})
         ages = np.linspace(0, start["estimate"], CURVE_AGES)
         for axes, rate in zip(panels, pair, strict=True):
-            if not np.isfinite([rows[0][name] for name in rate.names]).all():
+            if (
+                regime in model.dependent
+                or not np.isfinite([rows[0][name] for name in rate.names]).all()
+            ):
                 continue
             lower, middle, upper = np.quantile(
                 [rate.at(ages, row) for row in rows], [0.025, 0.5, 0.975], axis=0
@@ -83,6 +95,31 @@ def rates_figure(model: Model, result: Mapping[str, Any], posterior: "DataTree |
         figure.legend(
             *panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False
         )
+    return figure
+
+
+def diversity_figure(model: Model, diversity: Mapping[str, Any]) -> Figure:
+    """What `diversity_through_time` returned: each regime's species, above its lineages in the tree."""
+    figure = Figure(figsize=(8.5, 4), layout="constrained")
+    axes, ages = figure.add_subplot(), np.array(diversity["ages"])
+    colours = regime_colours(shift.name for shift in model.shifts)
+    for name, counts in diversity["regimes"].items():
+        species, spread = np.array(counts["species"]), 2 * np.array(counts["sd"])
+        shown, colour = species > 0, colours[name]
+        band = (
+            np.maximum(species - spread, np.minimum(counts.get("lineages", 0), species)),
+            species + spread,
+        )
+        axes.fill_between(ages, *band, where=shown, color=colour, alpha=0.2, lw=0)  # type: ignore[misc]
+        axes.plot(ages[shown], species[shown], color=colour, label=f"species in {name}")
+        if "lineages" in counts:
+            lineages = np.array(counts["lineages"])[shown]
+            axes.plot(
+                ages[shown], lineages, ":", color=colour, label=f"lineages of {name} in the tree"
+            )
+    axes.set(xlim=(ages[0], 0), ylim=(0, None), xlabel="Age before the present", ylabel="Number")
+    axes.spines[["right", "top"]].set_visible(False)
+    figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 

@@ -11,9 +11,15 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from shiftbayes.conditions import CONDITIONS
+from shiftbayes.model.missing import total_missing
 from shiftbayes.model.model import Model
 from shiftbayes.report import sentences
-from shiftbayes.report.figures import posterior_figure, predictive_figure, rates_figure
+from shiftbayes.report.figures import (
+    diversity_figure,
+    posterior_figure,
+    predictive_figure,
+    rates_figure,
+)
 from shiftbayes.report.tree_figure import tree_figure
 
 if TYPE_CHECKING:
@@ -35,8 +41,13 @@ def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | 
         result=result,
         **sentences.account(result)._asdict(),
         predictive_image=image_of(predictive_figure(result)) if "predictive" in result else None,
+        diversity_image=image_of(diversity_figure(model, result["diversity"]))
+        if "diversity" in result
+        else None,
         equations=_equations(model),
-        conditioned_on=CONDITIONS[model.condition],
+        conditioned_on=CONDITIONS[model.condition].replace(
+            "sampled", "living" if total_missing(model.missing) else "sampled"
+        ),
         rates_image=image_of(rates_figure(model, result, posterior)) if model.varies else None,
         tree_image=image_of(tree_figure(model, result)),
         posterior_image=None
@@ -48,6 +59,8 @@ def report_html(model: Model, result: Mapping[str, Any], posterior: "DataTree | 
 def _equations(model: Model) -> str:
     if model.likelihood != "corrected":
         return "eqs. 1-5, which they show to be wrong"
+    if model.hidden_species:
+        return "eqs. E1-E7, which follow the number of hidden species as in Etienne et al. (2012)"
     if shift := model.unmapped_shift:
         return {"observed": "eq. 21", "unobserved": "eq. 22", "any": "eq. 23"}[shift.lineage]
     if len(model.shifts) > 1:

@@ -54,15 +54,21 @@ def _question(result: Result) -> str:
         for rate, law in pair.items()
         if _law(law)
     )
-    return setting_of(result, f"{shifts} {laws}".strip())
+    shared = "All regimes count their species together. " * settings["shared_diversity"]
+    return setting_of(result, f"{shifts} {laws}{shared}".strip())
 
 
 def setting_of(result: Result, model: str) -> str:
     tree, settings = result["tree"], result["settings"]
     stem = "" if settings["stem_age"] is None else f", stem age {settings['stem_age']:.6g}"
+    sampling, missing = f"sampling {settings['sampling']:g}", settings.get("missing")
+    if isinstance(missing, dict):
+        sampling = "missing species " + ", ".join(f"{n:,} in {name}" for name, n in missing.items())
+    elif missing:
+        sampling = f"{missing:,} missing species"
     return (
         f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {model} "
-        f"Condition '{settings['condition']}', sampling {settings['sampling']:g}{stem}."
+        f"Condition '{settings['condition']}', {sampling}{stem}."
     )
 
 
@@ -70,7 +76,7 @@ def _law(law: Result) -> str:
     """Nothing for a constant rate."""
     known = {"constant": "", "exponential": "is exponential in age", "curve": "follows a curve"}
     ages = " and ".join(f"{age:.6g}" for age in law["breaks"])
-    parts = [known.get(law["law"], f"is {law['law']}"), ages and f"changes at age {ages}"]
+    parts = [known.get(law["law"], f"follows {law['law']}"), ages and f"changes at age {ages}"]
     return " and ".join(filter(None, parts))
 
 
@@ -90,7 +96,7 @@ def _findings(result: Result) -> list[str]:
     """What was found; nothing if the run cannot be trusted."""
     if not result["converged"]:
         return []
-    return [*_evidence(result), *_net_rates(result)]
+    return [*_evidence(result), *_net_rates(result), *_capacities(result)]
 
 
 def _net_rates(result: Result) -> list[str]:
@@ -100,6 +106,8 @@ def _net_rates(result: Result) -> list[str]:
     settings, sentences = result["settings"], []
     varies = any(_law(law) for pair in settings["rates"].values() for law in pair.values())
     subject = "Net diversification today" if varies else "Net diversification"
+    if any("diversity" in law for pair in settings["rates"].values() for law in pair.values()):
+        subject = "Net diversification without competitors"
 
     def net(regime: str) -> str:
         return number(derived[f"net_{regime}"]["estimate"], result)
@@ -117,6 +125,26 @@ def _net_rates(result: Result) -> list[str]:
             sentence += f" Given a shift, the probability that it was an increase is {chance}."
         sentences.append(sentence)
     return sentences or [f"{subject} in the main clade is {net('M')}."]
+
+
+def _capacities(result: Result) -> list[str]:
+    sentences = []
+    for name, row in result["parameters"].items():
+        if name.partition("_")[0] != "K" or "lower" not in row or "tied_to" in row:
+            continue
+        lower, upper, middle = row["lower"], row["upper"], row.get("median", row["estimate"])
+        if math.isinf(upper):
+            sentences.append(
+                f"The tree puts {name} above {lower:,.0f} species, with no upper limit."
+            )
+        else:
+            sentences.append(
+                f"{name} is about {middle:,.0f} species ({result['level']:.0%} interval "
+                f"{lower:,.0f} to {upper:,.0f})."
+                + " So wide an interval owes its upper end to the prior."
+                * ("ess" in row and upper > 10 * middle)
+            )
+    return sentences
 
 
 def claim(log_bayes_factor: float, what: str) -> str:
@@ -137,7 +165,8 @@ def _evidence(result: Result) -> list[str]:
     what = "a shift" if names else "a change through time"
     if len(settings["shifts"]) > 1:
         what = f"the shift{'s' * (len(names) > 1)} {', '.join(names)}"
-    change = f"{what} in {_CHANGES[settings['change']]}"
+    rates = _CHANGES.get(settings["change"])
+    change = f"{what} in {rates}" if rates else "diversity dependence"
     p_value = ""
     if ratio["replicates"]:
         p_value = f", with p = {ratio['p_value']:.3g} from {ratio['replicates']:,} simulated trees"
@@ -146,7 +175,7 @@ def _evidence(result: Result) -> list[str]:
         f"(numerical error {result['log_bayes_factor_error']:.3f}). Twice the log-likelihood "
         f"ratio is {ratio['statistic']:.2f}{p_value}."
     ]
-    if any("tips" in shift for shift in result["settings"]["shifts"]):
+    if rates and any("tips" in shift for shift in settings["shifts"]):
         sentences.append(
             "If you picked this clade by looking at the tree, that overstates the evidence. "
             "Use `shiftbayes scan`, which pays for looking at every branch."

@@ -17,6 +17,12 @@ def csv_files(result: Result) -> dict[str, str]:
         "sensitivity": result.get("sensitivity", []),
         "lineages": _lineages(result),
         "predictive": _through_time(result),
+        "diversity": [
+            row
+            for name, counts in result.get("diversity", {}).get("regimes", {}).items()
+            for ages in [result["diversity"]["ages"]]
+            for row in rows_of({"regime": [name] * len(ages), "age": ages, **counts})
+        ],
     }
     kind = result["settings"]["likelihood"]
     labels = {
