@@ -18,7 +18,7 @@ def installed():
     return subprocess.run(probe, capture_output=True).returncode == 0
 
 
-def run(job, model, rates, resolution=0, repeats=1):
+def run(job, model, rates, resolution=0, repeats=1, timeout=None):
     """Seconds for one call, and the log-likelihood; NaN for both if the peers are absent."""
     if not installed():
         return math.nan, math.nan
@@ -31,6 +31,8 @@ def run(job, model, rates, resolution=0, repeats=1):
         path.write_text("".join(" ".join(map(str, line)) + "\n" for line in lines))
         script = Path(__file__).with_name("peers.R")
         command = ["Rscript", script, job, path, str(resolution), str(repeats)]
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        printed = subprocess.check_output(
+            command, text=True, timeout=timeout, stderr=subprocess.PIPE
+        )
     seconds, value = map(float, printed.split()[-2:])
     return seconds, value

@@ -58,17 +58,33 @@ TRENDS = Setting(
     {"rates": "exponential", "sampling": 0.5},
     lengths=SHORT,
 )
+CAPACITIES = Setting(
+    {"lambda_M": (0.6, 0.3), "mu_M": (0.15, 0.5), "K_M": (15, 0.5)}
+    | {"lambda_S": (1.0, 0.3), "mu_S": (0.2, 0.5), "K_S": (10, 0.5)},
+    {"shift_age": 5},
+    {"rates": "linear_speciation", "sampling": 0.8},
+    lengths=SHORT,
+)
 ALPHA = 0.001  # for each comparison
 
 
-def one_tree(setting, number):
-    rng, truth, priors = np.random.default_rng([1, number]), {}, {}
+def from_the_priors(setting, rng):
+    truth, priors = {}, {}
     for name, (middle, spread) in setting.priors.items():
         if "slope" in name:
             truth[name], priors[name] = rng.normal(middle, spread), dist.Normal(middle, spread)
         else:
             truth[name] = rng.lognormal(np.log(middle), spread)
             priors[name] = dist.LogNormal(np.log(middle), spread)
+    # With a carrying capacity, the prior is cut to mu < lambda.
+    regimes = [name[2:] for name in truth if name.startswith("K_")]
+    if any(truth[f"mu_{regime}"] > truth[f"lambda_{regime}"] for regime in regimes):
+        return from_the_priors(setting, rng)
+    return truth, priors
+
+
+def one_tree(setting, number):
+    truth, priors = from_the_priors(setting, np.random.default_rng([1, number]))
     run = sb.simulate(
         truth, crown_age=10, **setting.events, **setting.options, seed=1, replicate=number
     )

@@ -15,9 +15,9 @@ import rejections
 import searches
 
 
-def scores(trees):
+def scores(module, trees):
     """The quick tests' score checks, on many more trees."""
-    command = [sys.executable, "-m", "pytest", "tests/test_simulation.py", "-k", "score", "-qrP"]
+    command = [sys.executable, "-m", "pytest", f"tests/{module}", "-k", "score or runs", "-qrP"]
     environment = os.environ | {"SHIFTBAYES_SCORE_TREES": str(20 * trees)}
     root = Path(__file__).parent.parent
     done = subprocess.run(command, cwd=root, env=environment, capture_output=True, text=True)
@@ -26,12 +26,14 @@ def scores(trees):
 
 
 CHECKS = {
-    "scores": scores,
+    "scores": partial(scores, "test_simulation.py"),
+    "diversity-scores": lambda trees: scores("test_diversity_inference.py", trees // 2),
     "ranks": partial(ranks.check, ranks.ORDINARY),
     "sparse-ranks": partial(ranks.check, ranks.SPARSE),
     # These posteriors take several seconds each.
     "nested-ranks": lambda trees: ranks.check(ranks.NESTED, 3 * trees // 10),
     "trend-ranks": lambda trees: ranks.check(ranks.TRENDS, 3 * trees // 10),
+    "diversity-ranks": lambda trees: ranks.check(ranks.CAPACITIES, 3 * trees // 10),
     "rejections": rejections.check,
     "count-ranks": lambda trees: searches.count_ranks(3 * trees // 10),
     "false-shifts": lambda trees: searches.false_shifts(2 * trees // 5),

@@ -336,3 +336,24 @@ def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
         assert float(counts.mean()) == pytest.approx(result["shift_count"]["estimate"])
         assert saved["shifts"].sizes["shift"] == counts.sum()
     assert len(images((out / "report.html").read_text(encoding="utf-8"))) == 3
+
+
+def test_diversity_dependence_from_simulate_to_test(run, tmp_path):
+    rates = ["--rates", "Linear_Speciation", "--lambda-M", 1.2, "--mu-M", 0, "--set", "K_M=20"]
+    run("simulate", *rates, "--crown-age", 12, "--sampling", 0.9, "--seed", 1, "--out", "made")
+    (truth,) = json.loads((tmp_path / "made/truth.json").read_text())["trees"]
+    assert truth["tips"] + truth["missing"]["M"] == 20
+    model = ["made/trees.nwk", *rates[:2], "--missing", truth["missing"]["M"], "--fix", "mu_M=0"]
+    printed = run("test", *model, "--replicates", 19, "--seed", 1, "--out", "out").stdout
+    assert "very strong evidence for diversity dependence" in printed
+    result = json.loads((tmp_path / "out/result.json").read_text())
+    assert (result["null"], result["likelihood_ratio"]["p_value"]) == ("constant rates", 0.05)
+    assert result["parameters"]["K_M"]["lower"] < 20 < result["parameters"]["K_M"]["upper"] < 30
+    *_, today = csv.DictReader((tmp_path / "out/diversity.csv").read_text().splitlines())
+    assert float(today["species"]) == pytest.approx(20)
+    assert "Diversity through time" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert (
+        "K_M = 5 is too small"
+        in run("fit", *model, "--fix", "K_M=5", "--fix", "lambda_M=1", status=2).stderr
+    )
+    assert "whole number" in run("fit", "small.nwk", "--missing", "M=0.5", status=2).stderr

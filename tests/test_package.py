@@ -85,7 +85,16 @@ def test_the_environmental_example(tmp_path):
     assert printed.splitlines()[-3].startswith("temperature")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/rates.md"])
+def test_the_diversity_example(tmp_path):
+    printed = python(ROOT / "models" / "diversity_dependent.py", cwd=tmp_path)
+    lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
+    assert 15 < lower < 30 < upper < 60
+    assert printed.splitlines()[-2].startswith("diversity dependence")
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/rates.md", "docs/diversity.md"]
+)
 def test_the_manuals_python_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
     (tmp_path / "tree.nwk").write_bytes((ROOT / "shiftbayes/demo/trees.nwk").read_bytes())

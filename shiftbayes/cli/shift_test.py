@@ -22,7 +22,8 @@ def test(
         str,
         Option(
             metavar="RATES",
-            help="What may have changed: speciation, extinction or both. Or diversity, to test diversity dependence against constant rates.",
+            help="What may have changed: speciation, extinction or both. Or diversity, to "
+            "test diversity dependence against constant rates.",
         ),
     ] = "both",
     only: Annotated[

@@ -41,7 +41,7 @@ class Chains:
         return self._between(self._warmup, self._warmup + draws, pool, report)
 
     def pilot(self, pool: Executor) -> Floats:
-        """Rows of parameters from early in the warm-up, by when the chains have found the posterior."""
+        """Rows of parameters from the warm-up, soon after the chains have found the posterior."""
         draws = self._between(CHUNK, 2 * CHUNK, pool, lambda done, total: None)["draws"]
         return draws.reshape(-1, draws.shape[-1])
 

@@ -92,4 +92,4 @@ def coordinates_for(
         ):
             stretch = 1.0
         rows.append((*(ends or [(0, 0)])[0], width, unit, stretch))
-    return Coordinates(*np.array(rows, dtype=float).reshape(-1, 5).T, floors=floors)
+    return Coordinates._make([*np.array(rows, dtype=float).reshape(-1, 5).T, floors])

@@ -25,7 +25,7 @@ AGES, DRAWS = 31, 40
 @compiled
 def _moments(likelihood: Likelihood, probes: Probes, free: Array) -> Array:
     def tilted(tilts: Array) -> Array:
-        question = replace(likelihood.question, probes=probes._replace(tilts=tilts))  # type: ignore[type-var, call-arg]
+        question = replace(likelihood.question, probes=probes._replace(tilts=tilts))  # type: ignore[type-var]
         return replace(likelihood, question=question)(free)
 
     return jax.jacfwd(tilted)(probes.tilts)
@@ -40,8 +40,8 @@ def diversity_through_time(model: Model, fit: "Mapping[str, float] | DataTree") 
 
     Returns:
         Plain values. At `ages`, each of the `regimes` has the mean number of `species` given the
-        tree, and its standard deviation `sd`, which for a posterior includes that of the parameters.
-        If every shift's lineage is named, it also has its `lineages` in the tree.
+        tree, and its standard deviation `sd`, which for a posterior includes that of the
+        parameters. If every shift's lineage is named, it also has its `lineages` in the tree.
     """
     if not model.hidden_species:
         raise InputError("No regime counts its species. Give a law such as linear_speciation.")
@@ -70,7 +70,7 @@ def diversity_through_time(model: Model, fit: "Mapping[str, float] | DataTree") 
 
 def _lineages(model: Model, number: int, values: Mapping[str, float], ages: Floats) -> Any:
     name = list(model.laws)[number]
-    starts = {s.name: values.get(f"age_{s.name}", s.age) for s in model.shifts}
+    starts: dict[str, Any] = {s.name: values.get(f"age_{s.name}", s.age) for s in model.shifts}
     births = [starts.get(name, ages[0]), *model.lineages.splits_by_regime(model.shifts)[number]]
     losses = [starts[shift.name] for shift in model.shifts if shift.parent == name]
     gained, lost = (np.less_equal.outer(ages, one).sum(axis=1) for one in (births, losses))

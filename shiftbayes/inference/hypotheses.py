@@ -34,8 +34,9 @@ def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypothese
     Nee's, because it still holds the chance that the shift fell where it did. Summed over all
     lineages it is (eq. 24). Without a shift, the null of rates that vary is constant rates.
 
-    Under diversity dependence a dummy shift is not neutral unless K is shared: it keeps its parent's
-    K, but counts only its own species. The null of the change "diversity" is constant rates.
+    Under diversity dependence a dummy shift is not neutral unless K is shared: it keeps its
+    parent's K, but counts only its own species. The null of the change "diversity" is constant
+    rates.
     """
     if change not in (*CHANGES, DIVERSITY):
         raise InputError(
@@ -98,7 +99,7 @@ def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypothese
 
 
 def _against_constant_rates(model: Model, change: str, only: Sequence[str]) -> Hypotheses:
-    """The same shifts and epochs, without diversity dependence in the regimes of `only`, or in any."""
+    """The same shifts and epochs, with constant rates in the regimes of `only`, or all."""
     if other := [
         name for name in only or [MAIN][: not model.dependent] if name not in model.dependent
     ]:

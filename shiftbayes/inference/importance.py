@@ -1,5 +1,7 @@
 """Importance sampling from a mixture that is fitted to every mode of a posterior."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -18,6 +20,7 @@ from shiftbayes.model.model import Model
 
 BATCH = 4096
 ROUNDS = 10
+PARTS = 16  # of a batch, for the cores, if species are counted
 # A likelihood must be this accurate, in log-likelihood, at so many draws of a posterior.
 CHECKED_DRAWS, CHECKED_ERROR = 100, 1e-3
 
@@ -36,7 +39,13 @@ def _evaluate(target: Target, mixture: Mixture, points: Array) -> tuple[Array, t
 
 def weigh(target: Target, mixture: Mixture, points: Floats) -> tuple[Floats, Floats, Floats]:
     """The points' log importance weights, and the mixture's `log_terms` at each."""
-    log_posterior, (log_terms, distances) = jax.device_get(_evaluate(target, mixture, points))
+
+    def evaluate(part: Floats) -> list[Floats]:
+        return jax.device_get(jax.tree.leaves(_evaluate(target, mixture, part)))
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        parts = pool.map(evaluate, np.split(points, PARTS if target.counts_species else 1))
+    log_posterior, log_terms, distances = map(np.concatenate, zip(*parts, strict=True))
     # Far out in the mixture's tails a rate overflows, and the posterior is nothing.
     log_posterior = np.where(np.isnan(log_posterior), -np.inf, log_posterior)
     return log_posterior - logsumexp(log_terms, axis=1), log_terms, distances
@@ -75,6 +84,9 @@ def fit_mixture(model: Model, target: Target, starts: Floats, rng: np.random.Gen
         # Cutting off the few largest weights keeps one lucky point from taking over.
         weights = np.minimum(weights, weights.mean() * np.sqrt(BATCH))
         mixture = mixture.refitted(points, weights[:, None] * softmax(log_terms, axis=1), distances)
+        # A round that counts species takes seconds, and can gain little once the weights are even.
+        if target.counts_species and weights.std() < 0.6 * weights.mean():
+            break
     return mixture
 
 

@@ -83,8 +83,12 @@ def sample(
     resolved = resolve_priors(model, priors or {})
     target = target_for(model, resolved)
     prior_rng, *streams = np.random.default_rng(seed).spawn(1 + chains)
-    lengths = {"chains": chains, "warmup": warmup, "draws": draws, "max_draws": max_draws}
-    again = partial(sample, priors=priors, seed=seed, progress=progress, **lengths)
+    lengths: dict[str, Any] = {
+        "chains": chains,
+        "warmup": warmup,
+        "draws": draws,
+        "max_draws": max_draws,
+    }
     finer = model
 
     with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
@@ -118,7 +122,7 @@ def sample(
         points = values.reshape(len(free), -1).T
         finer = model.refined_for(prior_rng.choice(points, CHECKED_DRAWS), CHECKED_ERROR)
     if finer is not model:
-        return again(finer)
+        return sample(finer, priors=priors, seed=seed, progress=progress, **lengths)
     if not verdict.converged:
         warnings.warn(verdict.text, ConvergenceWarning, stacklevel=2)
     record = run_record(

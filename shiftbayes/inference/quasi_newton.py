@@ -76,16 +76,16 @@ class _Hill:
         return _Place(position, found[-1], found[:-1] * self._scale * np.cosh(position))
 
     def curvature(self, here: _Place, step: float) -> Floats:
-        """Minus the Hessian, by differences. A parameter that is held has only its row's entries."""
+        """Minus the Hessian, by differences. No step is taken in a parameter that is held."""
         rows, known = np.zeros((len(here.position),) * 2), np.zeros(len(here.position))
         for index in np.flatnonzero(self.lower < self.upper):
             for move in (step, -step):
                 moved = here.position.copy()
                 moved[index] += move
-                if self.lower[index] <= moved[index] <= self.upper[index]:
-                    if math.isfinite((there := self.at(moved)).value):
-                        rows[index], known[index] = (here.slopes - there.slopes) / move, 1
-                        break
+                inside = self.lower[index] <= moved[index] <= self.upper[index]
+                if inside and math.isfinite((there := self.at(moved)).value):
+                    rows[index], known[index] = (here.slopes - there.slopes) / move, 1
+                    break
         return (rows + rows.T) / np.maximum(known[:, None] + known, 1)
 
     def ascend(self, here: _Place, curvature: Floats, tolerance: float) -> _Place:
@@ -125,7 +125,7 @@ class _Hill:
         )
         longest = min(reach.min(), LONGEST_STEP / abs(step).max())
         rise, best, short = here.slopes @ step, here, 0.0
-        length, long, beyond = min(1.0, longest), math.inf, here
+        length, long, beyond = min(1.0, float(longest)), math.inf, here
         for _ in range(MOST_TRIALS):
             there = self.at(np.where(reach <= length, wall, here.position + length * step))
             if there.value < here.value + 1e-4 * length * rise:
@@ -143,6 +143,8 @@ class _Hill:
             near, far, span = best.slopes @ step, beyond.slopes @ step, long - short
             share = 0.3
             if math.isfinite(beyond.value) and far < near:
-                share = 1.05 * (beyond.value - best.value - far * span) / ((near - far) * span)
+                share = 1.05 * float(
+                    (beyond.value - best.value - far * span) / ((near - far) * span)
+                )
             length = short + span * min(max(share, 0.01), 0.7)
         return best

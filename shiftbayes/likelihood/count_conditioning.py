@@ -1,5 +1,7 @@
 """The chance that a community meets its conditioning, when rates depend on diversity."""
 
+from functools import reduce
+from operator import add, mul
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -47,9 +49,9 @@ def condition_probability(
 
         u_n' = n lambda_n (u_(n+1) - u_n) + n mu_n (u_(n-1) - u_n)
 
-    Two founders' shares of n species are uniform, whatever the rates. After a marking shift they are
-    a mixture over k, of n species divided uniformly into k blocks, of which the founder without a
-    mark holds one and the other the rest. A death empties a given block with the chance
+    Two founders' shares of n species are uniform, whatever the rates. After a marking shift they
+    are a mixture over k, of n species divided uniformly into k blocks, of which the founder without
+    a mark holds one and the other the rest. A death empties a given block with the chance
     (k - 1) / (n (n - 1)). So u has a row for each k, and a first one for both founders marked.
     """
     members = len(endings)
@@ -116,7 +118,7 @@ def condition_probability(
         merges = marked * merging * deaths[0] * time * falls[0]
 
         def product(chances: Array) -> Array:
-            result = sum(applied(move, chances, member) for member, move in enumerate(moves))
+            result = reduce(add, (applied(move, chances, n) for n, move in enumerate(moves)))
             return result + applied(merges, neighbours(chances, 0)[0], 0) if most_marks else result
 
         def step(_: Array, chances: Array) -> Array:
@@ -164,9 +166,8 @@ def condition_probability(
         last[0] = jnp.where(turns.marks.any(), rows, both).reshape(
             len(blocks), *counts[0].shape[1:]
         )
-    chances = last[0]
-    for factor in last[1:]:
-        chances *= factor
-    chances = lax.scan(stretch, chances, (turns, earlier, epochs, marked), reverse=True)[0]
+    chances = lax.scan(stretch, reduce(mul, last), (turns, earlier, epochs, marked), reverse=True)[
+        0
+    ]
     row = len(done) + 1 if most_marks else 0
     return chances[(row, 1 + crown, *[0] * (members - 1))]

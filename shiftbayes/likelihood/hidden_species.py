@@ -86,9 +86,10 @@ def hidden_species_at_present(
     (eq. E6) unless the likelihood is not `corrected`. A shift of a hidden species takes Q_m to
     Q_(m-1) m / (k + m). There is no factorial and no power of two.
 
-    Paths that reach `bounds` hidden species are left out, so the result is never too high. `missing`
-    is how many must be alive at the present. With a `clock`, which is a law that varies in time,
-    the `rates` are 1. Q spans more than a float can, so each block of it has its own scale.
+    Paths that reach `bounds` hidden species are left out, so the result is never too high.
+    `missing` is how many must be alive at the present. With a `clock`, which is a law that varies
+    in time, the `rates` are 1. Q spans more than a float can, so each block of it has its own
+    scale.
     """
     members, hidden = np.arange(len(shape)), np.indices(shape)
     total = hidden.sum(axis=0)
@@ -106,7 +107,7 @@ def hidden_species_at_present(
     counts = jnp.maximum(jnp.arange(len(events.ages) + width) - 1.0, 0)
     table = jnp.stack(rates(counts))
     peak = visible.sum(axis=1).max()
-    top = reach(counts, *table, peak + missing + 1, effort.depth)
+    top = reach(counts, table[0], table[1], peak + missing + 1, effort.depth)
     used = counts <= jnp.minimum(top, peak + bounds.sum())
     work = exposures.sum(axis=0) @ jnp.where(used, counts * table, 0).reshape(2, -1).max(axis=1)
     affordable = work <= effort.budget
@@ -167,7 +168,9 @@ def hidden_species_at_present(
 
         rows = (numbers < count).sum()
         state = Scaled(state.log - jnp.where(numbers < count, ready.shift, 0).sum(), state.factor)
-        return lax.while_loop(lambda progress: progress[1] < rows, step, (state, 0, 0))[0]
+        return lax.while_loop(
+            lambda progress: progress[1] < rows, step, (state, 0 * rows, 0 * rows)
+        )[0]
 
     first = (total == hidden[0]) & (total == (0 if start.hidden is None else start.hidden))
     state = Scaled(jnp.zeros(blocks), jnp.asarray(first, float))

@@ -60,7 +60,7 @@ def neighbours(array: Array, axis: int) -> tuple[Array, Array]:
 
 
 def reach(
-    counts: Array, speciation: Array, extinction: Array, visible: Array, depth: Array
+    counts: Array, speciation: Array, extinction: Array, visible: Array | int, depth: Array
 ) -> Array:
     """The number of species past which the process has a chance below exp(-`depth`).
 

@@ -140,12 +140,10 @@ class Community:
 
             def one(variant: tuple[Array, Array]) -> Array:
                 return condition_probability(
-                    *(
-                        own._rates(process),
-                        start,
-                        pick(Turns(*turns, variant[0]), order),
-                        variant[1],
-                    ),
+                    own._rates(process),
+                    start,
+                    pick(Turns._make([*turns, variant[0]]), order),
+                    variant[1],
                     crown=own.makeup.crown,
                     most_marks=int(marks.sum(axis=1).max()),
                     grid=limits.grid,  # type: ignore[arg-type]
@@ -183,7 +181,7 @@ class Community:
         return rates
 
     def _turns(self, process: Process) -> tuple[Array, tuple[Array, ...]]:
-        """The shifts and then the breaks: their moments, and their ages, kinds, members and children."""
+        """Of the shifts and then the breaks: moments; and ages, kinds, members and children."""
         regimes, shifts = self.makeup.regimes, np.array(self.makeup.shifts, int)
         ages, breaks = process.ages[shifts], len(self.breaks)
         unseen = np.zeros(len(shifts), bool) if self.hidden is None else self.hidden[shifts + 1]
@@ -206,7 +204,7 @@ class Community:
             self.owners,
             0 * self.owners - 1,
         )
-        columns = zip(turns, splits, (pauses, none + PAUSE, none, none - 1), strict=True)
+        columns: Any = zip(turns, splits, (pauses, none + PAUSE, none, none - 1), strict=True)
         # The sort is stable, so at one moment a shift or a break comes before a split.
         order = jnp.argsort(-jnp.concatenate([moments, self.moments, lax.stop_gradient(pauses)]))
         tilts = None
@@ -214,7 +212,7 @@ class Community:
             tilts = probes.tilts[:, np.array(regimes)] * (probes.ages <= age)[:, None, None]
             tilts = jnp.pad(tilts, [(len(moments) + len(real), 1), (0, 0), (0, 0)])[order]
         count = len(moments) + real.sum() + len(pauses)
-        events = Events(*(jnp.concatenate(parts)[order] for parts in columns), tilts, count)  # type: ignore[call-arg]
+        events = Events._make([*(jnp.concatenate(parts)[order] for parts in columns), tilts, count])
         unseen = None if self.hidden is None else self.hidden[regimes[0]].astype(int)
         return hidden_species_at_present(
             self._rates(process),
@@ -234,7 +232,7 @@ class Community:
         if ending == "total":
             size = int(total.max()) + 1
             factor = jax.ops.segment_sum(present.factor.ravel(), total.ravel(), size)
-            return Scaled(jnp.resize(present.log, size), _trusted(factor))
+            return Scaled(jnp.resize(present.log, (size,)), _trusted(factor))
         if ending == "counts":
             own = tuple(self.missing)
             log = present.log[own] - log_binomial(self.tips, self.missing).sum()

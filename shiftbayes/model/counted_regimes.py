@@ -17,7 +17,7 @@ from shiftbayes.model.questions import Answer, Process, SeveralShifts
 
 
 class Term(NamedTuple):
-    """The tree with each shift on one lineage. `closed` serves the regimes that have closed forms."""
+    """The tree with each shift on one lineage. `closed` is for regimes with closed forms."""
 
     communities: tuple[Community, ...]
     closed: SeveralShifts | None
@@ -26,7 +26,7 @@ class Term(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class CountedRegimes:
-    """Eq. E7 of Laudanno et al. (2021) over its conditioning: a product over communities and regimes.
+    """Eq. E7 of Laudanno et al. (2021) over its conditioning, as a product over the regimes.
 
     If shift number `unnamed` is on an unnamed lineage, `terms` are stacked as in
     `UnnamedAmongSeveral`. `parents` has each shift's regime, and `ending` is as in

@@ -113,7 +113,8 @@ class Counting:
         inside = (moments <= old) & ((moments > regulation.young) | (regulation.young == 0))
         own = (community.owners[order] == group.index(regulation.regime)) & (moments >= 0)
         needed = int(seen[own & inside].max(initial=0))
-        # The missing species were born too. In a sum of regimes, it is not known which bore the last.
+        # The missing species were born too. In a sum of regimes, it is not known which bore the
+        # last.
         alike = len(group) == 1 or all(
             (law := self._laws[name][0].law.diversity) and not law.balanced for name in group
         )

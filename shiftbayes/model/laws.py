@@ -196,7 +196,7 @@ def epoch_ends(rates: Iterable[RegimeRate]) -> Floats:
 
 
 def formula_of(pair: Sequence[RegimeRate], rate: RegimeRate, young: float) -> tuple[Any, list[str]]:
-    """One of a pair's rates as a function of n, or None, and its parameters, just before `young`."""
+    """A rate as a function of n, or None, and its parameters, just before the age `young`."""
 
     def piece(one: RegimeRate) -> Piece:
         return next(piece for piece in one.pieces if piece.young <= young)
@@ -211,12 +211,12 @@ def formula_of(pair: Sequence[RegimeRate], rate: RegimeRate, young: float) -> tu
 def _check_keys(chosen: Mapping[str, Law]) -> None:
     for key, law in chosen.items():
         rate = key.partition("_")[0]
-        if law.diversity and rate in RATES and rate != law.diversity.rate:
-            if not any(other == law for k, other in chosen.items() if not k.startswith(rate)):
-                raise InputError(
-                    f"{law.diversity.name} is a law of {law.diversity.rate}, but was given for "
-                    f"{key}. Give it for {law.diversity.rate}, or for a regime."
-                )
+        elsewhere = any(other == law for k, other in chosen.items() if not k.startswith(rate))
+        if law.diversity and rate in RATES and rate != law.diversity.rate and not elsewhere:
+            raise InputError(
+                f"{law.diversity.name} is a law of {law.diversity.rate}, but was given for "
+                f"{key}. Give it for {law.diversity.rate}, or for a regime."
+            )
 
 
 def _check_diversity(laws: Laws, shared: bool) -> None:

@@ -163,9 +163,10 @@ class Model:
             for name, value in self.parameters.fixed.items()
             for one in [self.parameters[name]]
         }
-        constants |= {**known_ages, None: 0.0} | (
-            {_UNUSED: self.typical_rate} if self.dependent else {}
-        )
+        constants |= known_ages
+        constants[None] = 0.0
+        if self.dependent:
+            constants[_UNUSED] = self.typical_rate
         places = {name: n for n, name in enumerate([*self.parameters.free_names, *constants])}
         self._places = places | {name: places[to] for name, to in self.parameters.tied.items()}
         self._copies: dict[Any, Any] = {}
@@ -223,7 +224,7 @@ class Model:
         return limits_of(self._counting, self.hidden_species, *settings, rougher)
 
     def comparison(self, *rougher: str) -> Callable[[Floats], Floats]:
-        """`refinement.comparison` with these parts rougher. It is kept, for it takes time to make."""
+        """`refinement.comparison` with these parts rougher. It is kept, being slow to make."""
         if rougher not in self._copies:
             self._copies[rougher] = comparison(
                 self.likelihood_function, self.limits(), self.limits(*rougher)
@@ -247,7 +248,7 @@ class Model:
         return self.finer(2 if several else 4) if self.hidden_species else self
 
     def refined_for(self, points: Any, tolerance: float = 1e-6) -> "Model":
-        """This model, or a copy with a higher `resolution` or more `hidden_species` if it needs one.
+        """This model, or if need be a copy with more `resolution` or `hidden_species`.
 
         At each row of free parameters, the log-likelihood must change by less than `tolerance` with
         four times as many panels, and with an eighth fewer hidden species.

@@ -43,7 +43,8 @@ class RateFunction:
             self.ranges[name] = (lower, upper)
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({getattr(self.function, '__name__', 'function')}, {self.ranges})"
+        name = getattr(self.function, "__name__", "function")
+        return f"{type(self).__name__}({name}, {self.ranges})"
 
     def __call__(self, ages: Any, values: Any) -> Any:
         """In JAX: the rate at any array of ages, for one vector of the parameters."""

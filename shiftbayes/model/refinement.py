@@ -60,24 +60,24 @@ def with_enough_panels(model: "Model", points: Floats, tolerance: float) -> "Mod
         resolution, coarse = 4 * resolution, fine
 
 
-def _abreast(likelihood: Likelihood, limits: tuple[Limits, ...], free: Array) -> Array:
-    return jax.vmap(lambda one: likelihood.within(one, abreast="check")(free), axis_name="check")(
-        limits
-    )
+def _abreast(structure: Any, leaves: list[Array], free: Array) -> Array:
+    likelihood, stacked = structure.unflatten(leaves)
+
+    def one(limits: tuple[Limits, ...]) -> Array:
+        return likelihood.within(limits, abreast="check")(free)
+
+    return jax.vmap(one, axis_name="check")(stacked)
+
+
+_compare = compiled(_abreast, "structure")
 
 
 @in_float64
 def comparison(likelihood: Likelihood, *limits: tuple[Limits, ...]) -> Callable[[Floats], Floats]:
-    """From rows of free parameters to the log-likelihoods within each of the `limits`, in one pass."""
+    """From rows of free parameters to the log-likelihoods within each of the `limits`, at once."""
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *limits)
     leaves, structure = jax.tree.flatten(jax.device_put((likelihood.within(()), stacked)))
-    return lambda points: np.array([_flat_abreast(structure, leaves, row) for row in points]).T
-
-
-# Flattening the likelihood anew would add a third to a small tree's time.
-_flat_abreast = compiled(
-    lambda structure, leaves, free: _abreast(*structure.unflatten(leaves), free), "structure"
-)
+    return lambda points: np.array([_compare(structure, leaves, row) for row in points]).T
 
 
 def with_enough_states(model: "Model", points: Floats, tolerance: float) -> tuple["Model", Floats]:

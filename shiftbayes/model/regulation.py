@@ -58,13 +58,13 @@ class Regulation(NamedTuple):
                 f"= {speciation:.8g}: such a clade has no carrying capacity. Lower "
                 f"{self.extinction}, or use constant rates."
             )
-        if capacity is not None and speciation != 0:
-            if capacity <= (floor := self.floor(speciation, extinction)):
-                raise InputError(
-                    f"{self.capacity} = {capacity:.8g} is too small for the tree: regime "
-                    f"{self.regime} had to speciate among {self.needed:,} species, which takes "
-                    f"{self.capacity} above {floor:.8g}{' at these rates' * self.law.balanced}."
-                )
+        floor = 0.0 if speciation == 0 else self.floor(speciation, extinction)
+        if capacity is not None and capacity <= floor:
+            raise InputError(
+                f"{self.capacity} = {capacity:.8g} is too small for the tree: regime "
+                f"{self.regime} had to speciate among {self.needed:,} species, which takes "
+                f"{self.capacity} above {floor:.8g}{' at these rates' * self.law.balanced}."
+            )
 
 
 def regulations_of(laws: Laws) -> list[Regulation]:
@@ -73,5 +73,6 @@ def regulations_of(laws: Laws) -> list[Regulation]:
         for young in epoch_ends(pair):
             for rate in pair:
                 if law := rate.law.diversity:
-                    found.append(Regulation(law, regime, young, *formula_of(pair, rate, young)[1]))
+                    speciation, extinction, capacity = formula_of(pair, rate, young)[1]
+                    found.append(Regulation(law, regime, young, speciation, extinction, capacity))
     return found

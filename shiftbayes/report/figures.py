@@ -99,7 +99,7 @@ def rates_figure(model: Model, result: Mapping[str, Any], posterior: "DataTree |
 
 
 def diversity_figure(model: Model, diversity: Mapping[str, Any]) -> Figure:
-    """What `diversity_through_time` returned: each regime's species, above its lineages in the tree."""
+    """From `diversity_through_time`: each regime's species, above its lineages in the tree."""
     figure = Figure(figsize=(8.5, 4), layout="constrained")
     axes, ages = figure.add_subplot(), np.array(diversity["ages"])
     colours = regime_colours(shift.name for shift in model.shifts)
@@ -110,7 +110,7 @@ def diversity_figure(model: Model, diversity: Mapping[str, Any]) -> Figure:
             np.maximum(species - spread, np.minimum(counts.get("lineages", 0), species)),
             species + spread,
         )
-        axes.fill_between(ages, *band, where=shown, color=colour, alpha=0.2, lw=0)  # type: ignore[misc]
+        axes.fill_between(ages, *band, where=shown, color=colour, alpha=0.2, lw=0)
         axes.plot(ages[shown], species[shown], color=colour, label=f"species in {name}")
         if "lineages" in counts:
             lineages = np.array(counts["lineages"])[shown]
