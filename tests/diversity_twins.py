@@ -55,7 +55,8 @@ def log_regime_in_long_doubles(params, start, founders, events, size):
     speciation, extinction, capacity = params
     hidden, visible, now, log_scale = np.arange(size), founders, start, 0.0
     chances = np.eye(size, dtype=np.longdouble)[0]
-    for age, event in [*sorted(events, key=lambda one: -one[0]), (0, None)]:
+    pauses = [(age, None) for age in np.linspace(0, start, 20)]  # or exp(jumps) would overflow
+    for age, event in sorted([*events, *pauses], key=lambda one: -one[0]):
         n = hidden + visible
         births = np.maximum(speciation - (speciation - extinction) * n / capacity, 0)
         leaving, span, now = n * (births + extinction), now - age, age
@@ -68,11 +69,11 @@ def log_regime_in_long_doubles(params, start, founders, events, size):
             chances = chances + term
         log_scale += np.log(chances.max()) - jumps
         chances = chances / chances.max() * {"split": births, "shift": 1 / n, None: 1}[event]
-        visible += 1 if event == "split" else -1
+        visible += {"split": 1, "shift": -1, None: 0}[event]
     return float(log_scale + np.log(chances[0]))
 
 
-def crown_chance(rates, crown_age, shifts, sampling, size=45):
+def crown_chance(rates, crown_age, shifts, sampling, size=60):
     """That every shift happens and both founders succeed. A shift is (age, whether it counts)."""
     left, right = np.indices((size, size)).reshape(2, -1)
     speciation, extinction = (np.array(rate + 0.0 * left) for rate in rates(left + right))

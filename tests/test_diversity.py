@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -105,7 +107,7 @@ def test_value_and_gradient_against_the_dense_exponential(name, float64):
         np.array([*PARAMS.values(), 2.5])
     )
     expected, slopes = jax.value_and_grad(twin)(PARAMS)
-    assert value == pytest.approx(expected, abs=1e-8)
+    assert value == pytest.approx(float(expected), abs=1e-8)
     assert gradient[:-1].tolist() == pytest.approx([float(slopes[one]) for one in PARAMS], abs=1e-7)
 
 
@@ -115,7 +117,7 @@ def test_a_clade_wide_change_and_the_number_of_species(float64):
     events = [*MAIN_SPLITS, (1, "split"), (5, rates_of(LINEAR, params, "M2"))]
 
     def twin(*extra):
-        return twins.log_regime(rates_of(LINEAR, params, "M1"), 10, 2, [*events, *extra])
+        return float(twins.log_regime(rates_of(LINEAR, params, "M1"), 10, 2, [*events, *extra]))
 
     assert model.log_likelihood(params) == pytest.approx(twin(), abs=1e-8)
     found = sb.diversity_through_time(model, params)
@@ -130,12 +132,12 @@ def test_a_clade_wide_change_and_the_number_of_species(float64):
 @pytest.mark.parametrize("name", DIVERSITY_LAWS)
 def test_constant_rates_are_the_limit_of_a_large_capacity(name):
     model, expected = small_model(rates=name), small_model().log_likelihood(RATES)
-    # A power law nears its limit only as 1 / log K.
-    large, error = (1e300, 0.03) if "power" in name else (1e10, 1e-6)
-    assert model.log_likelihood(with_capacities(RATES, large)) == pytest.approx(expected, abs=error)
-    assert model.log_likelihood(with_capacities(RATES, math.inf)) == pytest.approx(
-        expected, abs=1e-7
+    far, further, limit = (
+        model.log_likelihood(with_capacities(RATES, capacity)) - expected
+        for capacity in ((1e150, 1e300, math.inf) if "power" in name else (1e5, 2e5, math.inf))
     )
+    assert further / far == pytest.approx(0.5, abs=0.02)  # as 1 / log K, or as 1 / K
+    assert abs(limit) < 1e-7
 
 
 @pytest.mark.parametrize(
@@ -234,13 +236,13 @@ def test_a_function_of_your_own():
 
 
 def test_the_traceable_likelihood_checks_itself(float64):
-    model = sb.Model(TREE, rates=LINEAR, hidden_species=32)
+    model = sb.Model(TREE, rates=LINEAR, hidden_species=32, condition="none")
     rows = np.array(
         [
             [0.6, 0.2, 9.3],
             [0.6, 0.0, 1e9],
-            [3, 2.9, 1e9],
-            [40, 39.9, 1e9],
+            [2, 1.9, 1e9],
+            [12, 11.9, 1e9],
             [0.6, 0.2, 4],
             [0.2, 0.6, 9],
         ]
@@ -283,3 +285,46 @@ def test_the_traceable_likelihood_checks_itself(float64):
 def test_bad_input(options, changes, message):
     with pytest.raises(sb.InputError, match=message):
         small_model(**{"rates": LINEAR} | options).log_likelihood(PARAMS | changes)
+
+
+def test_histories_that_fill_a_distant_capacity_are_not_missed(float64):
+    """Bounds from 56 to 100 all give one value, which is 64 too low."""
+    tree = sb.parse_tree("((a:29,b:29):1,(c:29,d:29):1);")
+    params = {"lambda_M": 2.0, "mu_M": 0.5, "K_M": 120.0}
+    expected = twins.log_regime_in_long_doubles(params.values(), 30, 2, [(29, "split")] * 2, 162)
+    model = sb.Model(tree, rates=LINEAR, condition="none")
+    assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-7)
+    assert float(model.jax_log_likelihood(params)) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["linear_speciation", "power_speciation", "linear_extinction"])
+def test_a_bound_that_passes_its_check_is_enough(name):
+    rng, passed = np.random.default_rng(1), 0
+    for _ in range(int(os.environ.get("SHIFTBAYES_BOUND_TREES", "8"))):
+        newick, ages = (
+            "t",
+            np.sort(30 - 30 * rng.uniform(0.03, 1) * rng.random(rng.integers(3, 30))),
+        )
+        for number, (young, old) in enumerate(pairwise([0, *ages])):
+            newick = f"({newick}:{old - young},t{number}:{old})"
+        options = {"rates": name, "condition": "none", "sampling": rng.choice([1, 0.9, 0.7])}
+        model = sb.Model(sb.parse_tree(newick + ";"), hidden_species=64, **options)
+        speciation = np.exp(rng.uniform(np.log(0.1), np.log(1.5), 12))
+        points = np.column_stack(
+            [speciation, speciation * rng.uniform(0.03, 0.9, 12), rng.uniform(40, 250, 12)]
+        )
+        fine, rough = model.comparison("M")(points)
+        exact = model.finer(1, {"M": 512}).comparison()(points[abs(fine - rough) < 1e-5])
+        passed += exact.size // 2
+        assert not exact.size or fine[abs(fine - rough) < 1e-5] == pytest.approx(exact[0], abs=1e-5)
+    print(passed)
+    assert passed > 5
+
+
+def test_a_shared_capacity_on_a_large_tree():
+    case = BENCH[984]
+    model, _ = bench_model(
+        984, None, condition="none", shared_diversity=True, hidden_species={"M": 256, "S": 32}
+    )
+    value = model.comparison()(np.array([[*case["params"].values(), np.inf]]))[0, 0]
+    assert value == pytest.approx(case["log_likelihood"]["none"], abs=1e-5)

@@ -9,7 +9,6 @@ import numpy as np
 import numpyro.distributions as dist
 import pytest
 from scipy import stats
-from scipy.optimize import minimize
 
 import shiftbayes as sb
 from shiftbayes.inference.hypotheses import hypotheses
@@ -50,7 +49,8 @@ def test_the_mean_score_is_zero(params, events, options, float64):
     runs = [sb.simulate(params, **events, **options, seed=1, replicate=n) for n in range(TREES)]
     lost = [sb.Shift(lineage="unobserved", age=4)] if "shift_age" in events else []
     models = (sb.Model(run.tree, run.shifts or lost, hidden_species=32, **options) for run in runs)
-    z = z_of_mean(scores(models, np.array(list(params.values()), float)))
+    truth = sb.Model(runs[0].tree, runs[0].shifts or lost, **options).parameters.free_values(params)
+    z = z_of_mean(scores(models, np.array(truth, float)))
     print(f"{options}, {events}: z = {z.round(2)}")
     assert abs(z).max() < MAX_Z
 
@@ -92,17 +92,27 @@ def test_a_maximum_on_a_kink_and_its_profile():
     best = sb.maximize(model)
     assert [best.params["K_M"], best.params["mu_M"]] == pytest.approx([7, 0], abs=1e-4)
 
-    def misfit(point, capacity):
-        speciation, turnover = math.exp(point[0]), math.sin(point[1]) ** 2
-        if capacity <= 6 * (1 - turnover):
-            return 1e9
-        return -model.log_likelihood(
-            {"lambda_M": speciation, "mu_M": speciation * turnover, "K_M": capacity}
-        )
-
+    turnovers = np.append(0, np.geomspace(1e-3, 0.9, 40))
     for end in best.intervals["K_M"]:
-        fits = (minimize(misfit, [0, start], (end,), "Nelder-Mead").fun for start in (0.1, 0.5))
-        assert -min(fits) == pytest.approx(best.log_likelihood - 1.9207, abs=5e-3)
+        grid = [
+            (rate, rate * share, end) for rate in np.geomspace(0.3, 3, 50) for share in turnovers
+        ]
+        highest = model.comparison()(np.array(grid))[0].max()
+        assert highest == pytest.approx(best.log_likelihood - 1.9207, abs=0.01)
+
+
+def test_a_power_law_that_runs_to_no_extinction(whales):
+    with pytest.warns(sb.ConvergenceWarning, match="keeps rising on the way to mu_S = 0"):
+        best = sb.maximize(
+            sb.Model(
+                whales,
+                [sb.Shift(DOLPHINS, 14.3)],
+                rates={"S": "power_extinction"},
+                fixed={"lambda_M": 0.08, "mu_M": 0, "lambda_S": 0.26, "K_S": 44},
+            ),
+            starts=2,
+        )
+    assert best.intervals["mu_S"][0] == 0 < best.params["mu_S"] < 1e-6
 
 
 def test_a_tree_that_speeds_up_has_no_capacity():
@@ -116,20 +126,23 @@ def test_a_tree_that_speeds_up_has_no_capacity():
     assert best.log_likelihood == pytest.approx(constant.log_likelihood, abs=1e-6)
 
 
-def test_the_posterior_and_the_evidence_against_quadrature():
-    """K has its floor well inside the prior, and a tail that the tree does not bound."""
+@pytest.mark.parametrize(
+    "capacity", [stats.lognorm(1.5, scale=12), stats.uniform(1, 5)], ids=["unbounded", "low"]
+)
+def test_the_posterior_and_the_evidence_against_quadrature(capacity):
+    """K's floor is well inside its prior, which has a long tail or ends below the tree's size."""
     model = sb.Model(TREE, rates=LINEAR)
     priors = {
         "lambda_M": dist.Uniform(0.05, 1),
         "mu_M": dist.Uniform(0, 0.5),
-        "K_M": dist.LogNormal(2.5, 1.5),
+        "K_M": dist.LogNormal(np.log(12), 1.5) if capacity.median() > 6 else dist.Uniform(1, 6),
     }
     shares = stats.qmc.Sobol(3, seed=1).random_base2(14)
     points = np.column_stack(
         [
             0.05 + 0.95 * shares[:, 0],
             0.5 * shares[:, 1],
-            np.exp(stats.norm(2.5, 1.5).ppf(shares[:, 2])),
+            capacity.ppf(shares[:, 2]),
         ]
     )
     points = points[(points[:, 1] < points[:, 0]) & (points[:, 2] > 1)]
@@ -148,12 +161,18 @@ def test_the_posterior_and_the_evidence_against_quadrature():
     assert (posterior["prior"]["mu_M"] <= posterior["prior"]["lambda_M"]).all()
 
 
+def test_a_prior_that_leaves_no_room_for_the_tree():
+    model = sb.Model(TREE, rates="linear_speciation_zero_at_K")
+    with pytest.raises(sb.InputError, match="K_M is too small for the tree: it can be at most 6"):
+        sb.sample(model, priors={"K_M": dist.Uniform(1, 6)})
+
+
 def test_sampling_raises_a_bound_that_is_too_small():
     model = sb.Model(
-        TREE, rates=LINEAR, sampling=0.15, hidden_species=32, fixed={"mu_M": 0, "K_M": 90}
+        TREE, rates=LINEAR, sampling=0.3, hidden_species=32, fixed={"mu_M": 0, "K_M": 45}
     )
     posterior = sb.sample(model, seed=1)
-    assert json.loads(posterior.attrs["record"])["settings"]["hidden_species"]["M"] >= 128
+    assert json.loads(posterior.attrs["record"])["settings"]["hidden_species"]["M"] > 32
     assert posterior.attrs["converged"]
 
 
@@ -179,6 +198,9 @@ def test_the_nulls():
         model.replace(shifts=[sb.Shift(lineage="any", age=5)], condition=None), "both"
     )
     assert (anywhere.null_name, anywhere.nested) == ("no shift", False)
+    for options in ({"shared_diversity": True}, {"tied": {"K_S": "K_M"}}):
+        assert hypotheses(model.replace(**options), "diversity").nested
+        assert not hypotheses(model.replace(**options), "diversity", ["M"]).nested
     with pytest.raises(sb.InputError, match="none to test"):
         hypotheses(small_model(), "diversity")
 

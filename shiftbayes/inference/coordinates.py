@@ -41,20 +41,31 @@ class Coordinates(NamedTuple):
         raised = self
         for kind in RAISED if self.floors else ():
             raised = raised._above(kind, raised._mapped(position)[0])
-        return raised._mapped(position)
+        rates, log_jacobian = raised._mapped(position)
+        if self.floors:  # ties between regimes can still leave a range empty
+            log_jacobian = jnp.where((raised.width > 0).all(), log_jacobian, -jnp.inf)
+        return rates, log_jacobian
 
     def near(self, rates: Floats) -> Floats:
         """The position of `rates`, once they are moved well inside their ranges."""
         raised = self
         for kind in RAISED if self.floors else ():
+            inside = np.clip(
+                rates, self.anchor + 1e-3 * self.unit, self.anchor + 0.999 * self.width
+            )
+            rates = np.where(raised.direction > 0, inside, rates)
             raised = raised._above(kind, rates)
-            room = raised.anchor + np.minimum(raised.unit, raised.width / 2)
-            rates = np.where(raised.anchor > self.anchor, np.maximum(rates, room), rates)
+            margin = np.minimum(raised.unit, raised.width / 3)
+            inside = np.clip(rates, raised.anchor + margin, raised.anchor + raised.width - margin)
+            rates = np.where(
+                (raised.anchor > self.anchor) | (raised.width < self.width), inside, rates
+            )
         return raised._position(rates)
 
     def _above(self, kind: str, rates: Any) -> "Coordinates":
-        anchor = self.floors.under(kind, rates, self.anchor)  # type: ignore[union-attr]
-        return self._replace(anchor=anchor, width=self.width - (anchor - self.anchor))
+        top = self.anchor + self.width
+        lower, upper = self.floors.narrowed(kind, rates, self.anchor, top)  # type: ignore[union-attr]
+        return self._replace(anchor=lower, width=upper - lower)
 
     def _mapped(self, position: Array) -> tuple[Array, Array]:
         straight = jax.nn.softplus(position)

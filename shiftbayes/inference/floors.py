@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from shiftbayes.errors import InputError
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.regulation import Regulation
@@ -21,27 +22,26 @@ class Floors:
 
     fixed: Floats
     needed: Floats
+    least_turnovers: Floats  # mu / lambda, for the highest K that is allowed
     rules: tuple[Regulation, ...] = field(metadata={"static": True})
     places: tuple[tuple[int, ...], ...] = field(metadata={"static": True})
 
-    def under(self, kind: str, values: Any, anchors: Any) -> Any:
-        """`anchors`, raised for each "speciation" or "capacity" to what the `values` allow."""
-        xp = values.__array_namespace__()
+    def narrowed(self, kind: str, values: Any, lower: Any, upper: Any) -> tuple[Any, Any]:
+        """The ranges of each "speciation" or "capacity", cut to what the `values` allow."""
+        xp, numbers = values.__array_namespace__(), np.arange(len(values))
         every = xp.concatenate([values, self.fixed])
-        for rule, needed, (birth, death, capacity) in zip(
-            self.rules, self.needed, self.places, strict=True
-        ):
+        rows = zip(self.rules, self.needed, self.least_turnovers, self.places, strict=True)
+        for rule, needed, turnover, (birth, death, capacity) in rows:
             if kind == "capacity":
-                place, floor = (
-                    capacity,
-                    rule._replace(needed=needed).floor(every[birth], every[death]),
-                )
+                floor = rule._replace(needed=needed).floor(every[birth], every[death])
+                lower = xp.where(numbers == capacity, xp.maximum(lower, floor), lower)
             elif rule.law.balanced and birth != death:
-                place, floor = birth, every[death]
-            else:
-                continue
-            anchors = xp.where(np.arange(len(values)) == place, xp.maximum(anchors, floor), anchors)
-        return anchors
+                lower = xp.where(numbers == birth, xp.maximum(lower, every[death]), lower)
+                ceiling = every[death] / xp.maximum(turnover, 1e-100)
+                upper = xp.where(
+                    (numbers == birth) & (turnover > 0), xp.minimum(upper, ceiling), upper
+                )
+        return lower, upper
 
 
 def binding_rules(model: Model) -> list[Regulation]:
@@ -50,19 +50,34 @@ def binding_rules(model: Model) -> list[Regulation]:
 
 
 def floors_for(model: Model, ranges: Floats) -> tuple[Floors | None, Floats]:
-    """Also the sampled `ranges`, with extinction's cut to the highest speciation."""
+    """Also the sampled `ranges`, with extinction's cut to what some speciation allows."""
     if not (rules := binding_rules(model)):
         return None, ranges
-    parameters, ranges = model.parameters, ranges.copy()
+    parameters = model.parameters
     names = [*parameters.free_names[: len(ranges)], *parameters.fixed]
     places = [tuple(names.index(parameters.tied.get(n, n)) for n in rule.names) for rule in rules]
-    highest = [*ranges[:, 1], *parameters.fixed.values()]
-    for rule, (birth, death, _) in zip(rules, places, strict=True):
-        if rule.law.balanced and death < len(ranges):
-            ranges[death, 1] = min(ranges[death, 1], highest[birth])
+    ends = np.vstack([ranges, np.repeat(list(parameters.fixed.values()), 2).reshape(-1, 2)])
+    turnovers = []
+    for rule, (birth, death, capacity) in zip(rules, places, strict=True):
+        turnovers.append(
+            1 - ends[capacity, 1] / rule.needed if rule.needed and rule.law.has_ceiling else 0
+        )
+        if rule.law.balanced and birth != death and death < len(ranges):
+            ends[death] = np.clip(
+                ends[death], max(turnovers[-1], 0) * ends[birth, 0], ends[birth, 1]
+            )
+        slowest = max(ends[birth, 0], 1e-100)
+        if ends[capacity, 1] <= rule.floor(slowest, min(ends[death, 1], slowest)):
+            raise InputError(
+                f"{rule.capacity} is too small for the tree: it can be at most "
+                f"{ends[capacity, 1]:g}, "
+                f"but regime {rule.regime} had to speciate among {rule.needed:,} species. Allow a "
+                f"higher {rule.capacity}."
+            )
     return Floors(
         np.array(list(parameters.fixed.values()), float),
         np.array([rule.needed for rule in rules], float),
+        np.maximum(turnovers, 0.0),
         tuple(rule._replace(needed=0) for rule in rules),
         tuple(places),
-    ), ranges
+    ), ends[: len(ranges)]

@@ -119,8 +119,14 @@ def _against_constant_rates(model: Model, change: str, only: Sequence[str]) -> H
         {f"{r.rate}_{r.regime}": law for r, law in laws.items()},
         **_constraints_without(model, gone),
     )
-    changed = tuple(name for name in gone if name in model.parameters.free_names)
-    nested = len(changed) == len(gone) and not any(rate.law.function for rate in tested)
+    leaders = model.parameters.complete({free: free for free in model.parameters.free_names})
+    own = {name for rate in tested for name in rate.names if name in gone or name == "K"}
+    changed = tuple(n for n in model.parameters.free_names if n in {leaders[name] for name in own})
+    # The null is the case of infinite capacities, if these are free and no other regime uses them.
+    nested = not any(rate.law.function for rate in tested)
+    nested &= own.isdisjoint(model.parameters.fixed) and {
+        leaders[n] for n in leaders if n in kept
+    }.isdisjoint(changed)
     name = "constant rates" + f" in {' and '.join(only)}" * bool(only)
     return Hypotheses(model, null, changed, name, nested, DIVERSITY)
 

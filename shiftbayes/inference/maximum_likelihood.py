@@ -15,7 +15,7 @@ from shiftbayes.errors import (
     whole_number,
 )
 from shiftbayes.inference.peaks import find_peaks
-from shiftbayes.inference.profile import Interval, profile_fall, profile_intervals
+from shiftbayes.inference.profile import FLAT, Interval, profile_fall, profile_intervals
 from shiftbayes.inference.record import run_record
 from shiftbayes.inference.surface import STEEPEST, Peak, Surface
 from shiftbayes.model.candidates import lineage_probabilities
@@ -36,7 +36,8 @@ class Maximum:
         log_likelihood: The maximum.
         intervals: The profile-likelihood interval of each parameter that is not fixed.
         aic: Akaike's criterion, counting the free parameters.
-        status: "converged", or "unidentified" if a rate could as well be infinite.
+        status: "converged", or "unidentified" if a rate could as well be infinite, or runs to
+            a 0 that its law cannot take.
         verdict: The status as a sentence.
         record: The tree, settings, seed and versions. For an unmapped shift, also the `lineages`
             and the `unobserved_probability`, at the estimates.
@@ -74,7 +75,7 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     if not 0 < finite_number(level, "The level") < 1:
         raise InputError(f"The level must be between 0 and 1, such as 0.95, not {level:g}.")
     starts, seed = whole_number(starts, "The number of starts", 1), resolve_seed(seed)
-    estimates, intervals, idle, steep = {}, {}, [], []
+    estimates, intervals, idle, steep, vanishing = {}, {}, [], [], {}
     if model.parameters.free:
         surface, best, found = _verified_maximum(model.precise, level, starts, seed)
         model, log_likelihood, point = surface.model, float(best.value), best.point
@@ -88,6 +89,10 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         # A rate that is packed into an instant can have any size, so the slope's wall set its ends.
         for bent in {model.parameters.tied.get(str(p.level), str(p.level)) for p in steep}:
             intervals |= {bent: (0.0, math.inf)} if bent in intervals else {}
+        for name in compress(estimates, surface.vanishing(lowers)):
+            intervals[name] = (0.0, intervals[name][1])
+        gains = zip(estimates, -best.gradient * point, strict=True)  # from dividing a rate by e
+        vanishing = dict(compress(gains, surface.vanishing(point)))
         point = surface.values_of(point)
     else:
         log_likelihood, point = model.log_likelihood({}), np.empty(0)
@@ -99,7 +104,12 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     if idle:
         verdict += f" A rate of 0 has no slope, so {' and '.join(idle)} could be anything."
     if unlimited := [name for name, value in estimates.items() if value == math.inf]:
-        verdict += f" {' and '.join(unlimited)} is best left infinite, which means constant rates."
+        verdict += f" An infinite {' and '.join(unlimited)} fits best, which means constant rates."
+    if vanishing:
+        verdict += (
+            f" A power law cannot take {' and '.join(vanishing)} = 0, so the search stopped just "
+            "short; K may depend on where."
+        )
     if steep:
         verdict += (
             f" The tree allows an infinite {' and '.join(one.name for one in steep)}; the other "
@@ -111,6 +121,14 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
             f"Not converged: the tree does not identify {' and '.join(loose)}, for the likelihood "
             "is as high at infinite values. Fix or tie a parameter, or sample the posterior."
         )
+    elif rising := [name for name, gain in vanishing.items() if gain > FLAT]:
+        status = "unidentified"
+        verdict = (
+            f"Not converged: the likelihood keeps rising on the way to {' and '.join(rising)} = 0, "
+            "which a power law cannot take. Fix that rate, use a linear law, or sample the "
+            "posterior."
+        )
+    if status != "converged":
         warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
     return Maximum(
         params=model.parameters.complete(estimates),

@@ -173,6 +173,10 @@ class Surface:
         walled = (self.slopes | self.rates) & (abs(point) >= self.whole.upper)
         return walled | self.rates & (point > 1e6 * self.typical)
 
+    def vanishing(self, point: Floats) -> NDArray[np.bool_]:
+        """Which rates of a power law are as near to the 0 that it cannot take as a climb goes."""
+        return self._positive & (point <= self.whole.lower)
+
     def _range(self, one: Parameter) -> tuple[float, float]:
         if one.kind == "slope":
             return -STEEPEST * one.typical, STEEPEST * one.typical

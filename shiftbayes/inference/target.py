@@ -20,6 +20,8 @@ from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
 from shiftbayes.model.model import Model
 
+LEAK = 1e-13
+
 
 class Widening(NamedTuple):
     """Changes each prior's spread. A draw x of a rate becomes centre (x / centre)^power, and one of
@@ -99,8 +101,13 @@ def target_for(model: Model, priors: Mapping[str, Any], widening: Widening | Non
     if widening:
         ranges = widening.apply(ranges.T).T
     floors, rate_ranges = floors_for(model, ranges[: len(rates)])
+    likelihood = model.likelihood_function
+    if model.dependent:
+        # No floor holds where regimes must have room for a total between them. NUTS would take the
+        # edge for a divergence, but turns back from a steep slope.
+        likelihood = likelihood.within(model.limits(checked=False), leak=np.float64(LEAK))
     return Target(
-        model.likelihood_function,
+        likelihood,
         pack_all([priors[parameter.name] for parameter in free]),
         coordinates_for(rates, rate_ranges, floors),
         ranges[len(rates) :],

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from shiftbayes.likelihood.blocks import block_counts, ratios, rescaled, spread
+from shiftbayes.likelihood.crowded_paths import log_odds_of_crowding
 from shiftbayes.likelihood.elementary import mean_decay
 from shiftbayes.likelihood.rates import RateLaw
 from shiftbayes.likelihood.scaled import Scaled
@@ -16,8 +18,6 @@ from shiftbayes.likelihood.uniformization import Effort, apply_exponential, neig
 SPLIT, SHIFT, HIDDEN_SHIFT, EPOCH, PAUSE = range(5)
 JUMPS_A_STEP = 20  # so that a step's series crosses few blocks
 EVENTS_AT_ONCE, STATES_AT_ONCE = 32, 2**13
-BLOCK, ONE_BLOCK = 32, 128
-STEEPEST = 200.0  # between the log scales of neighbouring blocks
 
 # Speciation and extinction at numbers of species, each of shape (members, epochs, counts).
 RatesByCount = Callable[[Array], tuple[Array, Array]]
@@ -71,6 +71,7 @@ def hidden_species_at_present(
     shape: tuple[int, ...],
     bounds: Array,
     missing: Array,
+    sampling: Array,
     effort: Effort,
     corrected: bool,
 ) -> Scaled:
@@ -105,14 +106,14 @@ def hidden_species_at_present(
     # The table begins at n = -1, so that every state has two neighbours in it.
     width = int(total.max()) + 3
     counts = jnp.maximum(jnp.arange(len(events.ages) + width) - 1.0, 0)
-    table = jnp.stack(rates(counts))
+    speciation, extinction = rates(counts)
+    table = jnp.stack([speciation + effort.leak * speciation[..., :1], extinction])
     peak = visible.sum(axis=1).max()
     top = reach(counts, table[0], table[1], peak + missing + 1, effort.depth)
     used = counts <= jnp.minimum(top, peak + bounds.sum())
     work = exposures.sum(axis=0) @ jnp.where(used, counts * table, 0).reshape(2, -1).max(axis=1)
     affordable = work <= effort.budget
     inside = (hidden < bounds.reshape(-1, *[1] * len(shape))).all(axis=0)
-    blocks = shape[0] // BLOCK if len(shape) == 1 and shape[0] > ONE_BLOCK else 1
 
     def stretch(event: Array) -> _Stretch:
         seen, kind, member = visible[event], events.kinds[event], events.members[event]
@@ -164,7 +165,7 @@ def hidden_species_at_present(
                 event = batch * together + row
                 happens = last & (events.kinds[event] == HIDDEN_SHIFT)
                 state = _moved(state, happens, events.children[event])
-            return _rescaled(state), row + last, jnp.where(last, 0, done + 1)
+            return rescaled(state), row + last, jnp.where(last, 0, done + 1)
 
         rows = (numbers < count).sum()
         state = Scaled(state.log - jnp.where(numbers < count, ready.shift, 0).sum(), state.factor)
@@ -173,10 +174,19 @@ def hidden_species_at_present(
         )[0]
 
     first = (total == hidden[0]) & (total == (0 if start.hidden is None else start.hidden))
-    state = Scaled(jnp.zeros(blocks), jnp.asarray(first, float))
+    state = Scaled(jnp.zeros(block_counts(shape)), jnp.asarray(first, float))
     state = lax.fori_loop(0, (count + together - 1) // together, through, state)
-    log = jnp.repeat(state.log, total.size // blocks).reshape(shape)
-    return Scaled(log, jnp.where(count > 0, state.factor, jnp.nan))
+    sound = count > 0
+    if effort.alarm is not None:
+        odds = log_odds_of_crowding(
+            *(rates, visible.sum(axis=1), spans, events.kinds == SPLIT, epochs),
+            last=events.count - 1,
+            missing=missing,
+            sampling=sampling,
+            bound=bounds.min(),
+        )
+        sound &= odds <= effort.alarm
+    return Scaled(spread(state.log, shape), jnp.where(sound, state.factor, jnp.nan))
 
 
 def _exposures(clock: RateLaw | None, start: Array, ages: Array) -> tuple[Array, Array, Array]:
@@ -197,35 +207,21 @@ def _exposures(clock: RateLaw | None, start: Array, ages: Array) -> tuple[Array,
     return spans, exposures, jnp.broadcast_to(clock.speciation_at(ages), ages.shape)
 
 
-def _rescaled(state: Scaled) -> Scaled:
-    """No entry above 1, and no block's scale far below its neighbour's, which would flood it."""
-    blocks = np.arange(len(state.log))
-    rows = state.factor.reshape(len(blocks), -1)
-    highest = jnp.maximum(lax.stop_gradient(rows).max(axis=1), 1e-280)
-    if len(blocks) == 1:
-        highest = jnp.where(highest > 1e-280, highest, 1.0)
-        return Scaled(state.log + jnp.log(highest), state.factor * (1 / highest[0]))
-    log = (state.log + jnp.log(highest) - STEEPEST * abs(blocks[:, None] - blocks)).max(axis=1)
-    return Scaled(log, (rows * jnp.exp(state.log - log)[:, None]).ravel())
-
-
-def _ratios(log: Array) -> tuple[Array | float, Array | float]:
-    """The scales of each entry's predecessor and successor, over its own."""
-    if len(log) == 1:
-        return 1.0, 1.0
-    before, after = (
-        jnp.where(np.arange(BLOCK) == end, jnp.exp(other - log)[:, None], 1.0).ravel()
-        for end, other in (
-            (0, jnp.append(log[0], log[:-1])),
-            (BLOCK - 1, jnp.append(log[1:], log[-1])),
-        )
-    )
-    return before, after
+def _moved(state: Scaled, happens: Array, child: Array) -> Scaled:
+    """If it `happens`, one hidden species passes from the first member to `child`."""
+    shape = state.factor.shape
+    moved = neighbours(state.factor, 0)[1] * ratios(state.log, shape, 0)[1]
+    for axis in range(1, len(shape)):
+        gained = neighbours(moved, axis)[0] * ratios(state.log, shape, axis)[0]
+        moved = jnp.where(child == axis, gained, moved)
+    return Scaled(state.log, lax.select(happens, moved, state.factor))
 
 
 def _product(moves: Array, log: Array) -> Callable[[Array], Array]:
-    if len(log) > 1:
-        moves *= jnp.stack([jnp.ones(moves.shape[1]), *_ratios(log)])
+    shape = moves.shape[1:]
+    if log.size > 1:
+        before, after = zip(*(ratios(log, shape, axis) for axis in range(len(shape))), strict=True)
+        moves *= jnp.stack([jnp.broadcast_to(one, shape) for one in (1.0, *before, *after)])
 
     def product(vector: Array) -> Array:
         result = moves[0] * vector
@@ -235,11 +231,3 @@ def _product(moves: Array, log: Array) -> Callable[[Array], Array]:
         return result
 
     return product
-
-
-def _moved(state: Scaled, happens: Array, child: Array) -> Scaled:
-    """If it `happens`, one hidden species passes from the first member to `child`."""
-    moved = neighbours(state.factor, 0)[1] * _ratios(state.log)[1]
-    for axis in range(1, moved.ndim):
-        moved = jnp.where(child == axis, neighbours(moved, axis)[0], moved)
-    return Scaled(state.log, lax.select(happens, moved, state.factor))

@@ -15,11 +15,15 @@ MOST_TERMS = 1024
 class Effort:
     """Series and states are cut at exp(-`depth`). More than `budget` jumps give NaN.
 
-    Likelihoods that `vmap` runs along the axis named `abreast` share their loops.
+    So do `log_odds_of_crowding` above any `alarm`. Speciation keeps the share `leak` of its first
+    rate where a law would stop it. Likelihoods that `vmap` runs along the axis named `abreast`
+    share their loops.
     """
 
     depth: Array
     budget: Array
+    alarm: Array | None
+    leak: Array
     abreast: str | None = field(default=None, metadata={"static": True})
 
     def terms(self, jumps: Array) -> Array:

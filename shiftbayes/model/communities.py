@@ -222,6 +222,7 @@ class Community:
             shape=limits.shape,
             bounds=limits.bounds,
             missing=self.missing.sum(),
+            sampling=process.sampling,
             effort=limits.effort,
             corrected=process.likelihood == "corrected",
         )
@@ -230,9 +231,14 @@ class Community:
         hidden = np.indices(present.factor.shape)
         total = hidden.sum(axis=0)
         if ending == "total":
-            size = int(total.max()) + 1
-            factor = jax.ops.segment_sum(present.factor.ravel(), total.ravel(), size)
-            return Scaled(jnp.resize(present.log, (size,)), _trusted(factor))
+            present = present._replace(factor=_trusted(present.factor))
+            if total.ndim == 1:
+                return present
+            (log, factor), sums = (one.ravel() for one in present), total.ravel()
+            top = jax.ops.segment_max(log, sums, int(sums[-1]) + 1)
+            return Scaled(
+                top, jax.ops.segment_sum(factor * jnp.exp(log - top[sums]), sums, len(top))
+            )
         if ending == "counts":
             own = tuple(self.missing)
             log = present.log[own] - log_binomial(self.tips, self.missing).sum()

@@ -41,8 +41,8 @@ def _surplus(xp: Any, speciation: Any, extinction: Any) -> Any:
 
 
 def _power(xp: Any, n: Any, speciation: Any, extinction: Any, crowding: Any) -> Any:
-    ratio = (speciation + 1e-300) / (extinction + 1e-300)
-    return _not_negative(xp, xp.log(ratio)) * crowding * xp.log1p(n)
+    log_ratio = xp.log(speciation + 1e-100) - xp.log(extinction + 1e-100)
+    return _not_negative(xp, log_ratio) * crowding * xp.log1p(n)
 
 
 class DiversityLaw(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from shiftbayes.model.shift import UnmappedShift
 MOST_HIDDEN, MOST_SHARED_HIDDEN, MOST_STATES = 32_768, 256, 2**21
 MOST_WORK = 3e10  # states times jumps: about a minute
 ROUGHER, ROUGHER_GRID = 7 / 8, 3 / 4  # of the states, in a check
+ALARM = -12.0  # for `log_odds_of_crowding`, which is generous
 RESOLUTION = "*"  # among the regimes' names, it stands for the series and the conditioning's grid
 
 
@@ -59,7 +61,8 @@ def limits_of(
     resolution: int,
     lineages: Lineages,
     condition: str,
-    rougher: Collection[str] = (),
+    rougher: Collection[str],
+    checked: bool,
 ) -> tuple[Limits, ...]:
     """The `rougher` limits have the same shapes, so that a check compiles nothing."""
     found = []
@@ -84,7 +87,10 @@ def limits_of(
         budget = min(min(resolution, 8) ** 2 * (1e5 + 200 * species), MOST_WORK / states)
         depth = (18 + 3 * min(math.log2(resolution), 7)) * (1 + fine) / 2
         used = [int(bounds[name] * (ROUGHER if name in rougher else 1)) for name in group]
-        effort = Effort(np.float64(depth), np.float64(budget))  # type: ignore[arg-type]
+        effort = Effort(
+            *np.array([depth, budget, ALARM if set(group) & set(rougher) else np.inf, 0])
+        )
+        effort = effort if checked and makeup.dependent else replace(effort, alarm=None)
         found.append(Limits(np.array(used), effort, grid, shape))  # type: ignore[arg-type]
     return tuple(found)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import jax.numpy as jnp
@@ -200,7 +201,7 @@ class Model:
             raise InputError("'pass-up' is not defined where species are counted. Use 'recompute'.")
         free = len(self.parameters.free)
         self._counting = Counting(groups, lineages, shifts, self.laws, self._places, free)
-        question, choices = lay_out_counted(*arguments, self._counting, self.limits())
+        question, choices = lay_out_counted(*arguments, self._counting, self.limits(checked=False))
         self.regulations = [self._counting.needs(one, choices) for one in regulations_of(self.laws)]
         for regulation in self.regulations:
             regulation.check(self.parameters.fixed)
@@ -218,10 +219,10 @@ class Model:
         unused = {f"{rate}_{r}": self._places[_UNUSED] for r in self.dependent for rate in RATES}
         return rate_table(self._closed_laws, self.oldest, self._places | unused, resolution)
 
-    def limits(self, *rougher: str) -> tuple[Limits, ...]:
+    def limits(self, *rougher: str, checked: bool = True) -> tuple[Limits, ...]:
         """Of a model that counts species, with fewer states for these parts."""
         settings = self.resolution, self.lineages, self.condition
-        return limits_of(self._counting, self.hidden_species, *settings, rougher)
+        return limits_of(self._counting, self.hidden_species, *settings, rougher, checked)
 
     def comparison(self, *rougher: str) -> Callable[[Floats], Floats]:
         """`refinement.comparison` with these parts rougher. It is kept, being slow to make."""
@@ -344,7 +345,7 @@ class Model:
 
         `params` holds a scalar for each free parameter and nothing else. Outside their ranges the
         result is minus infinity. JAX must be in 64-bit mode. Where species are counted, the result
-        checks itself, and is NaN if it needs over four times the model's `hidden_species`.
+        checks itself, and is NaN if it needs over eight times the model's `hidden_species`.
         """
         require_float64()
         values = self.parameters.free_values(params)
@@ -359,12 +360,11 @@ class Model:
         inside = ~jnp.any((free < lower) | (free > upper))
         for regulation in self.regulations:
             inside &= regulation.allows(self.parameters.complete(params))
-        found = (
-            self_checked(self.precise, free)
-            if self.hidden_species
-            else self.likelihood_function(free)
-        )
-        return jnp.where(inside, found, -jnp.inf)
+        return jnp.where(inside, self._traceable(free), -jnp.inf)
+
+    @cached_property
+    def _traceable(self) -> Callable[[Array], Array]:
+        return self_checked(self.precise) if self.hidden_species else self.likelihood_function
 
 
 def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool) -> str:

@@ -1,5 +1,6 @@
 """Checking that a likelihood is computed finely enough, and finding how fine it must be."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from shiftbayes.errors import InputError
 from shiftbayes.likelihood.runtime import compiled, in_float64
@@ -100,39 +101,40 @@ def with_enough_states(model: "Model", points: Floats, tolerance: float) -> tupl
             return model, fine
 
 
-def self_checked(model: "Model", free: Array) -> Array:
-    """The log-likelihood in a traced program, which cannot make itself larger.
+def self_checked(model: "Model") -> Callable[[Array], Array]:
+    """The log-likelihood for a traced program, which cannot make itself larger.
 
-    It carries a second likelihood of four times the size, and is NaN where that is too small too.
+    It carries a second, far larger likelihood in reserve, and is NaN where that is too small too.
     """
-    rungs = [model]
-    try:
-        hidden = {name: 4 * bound for name, bound in model.hidden_species.items()}
-        rungs.append(model.finer(4 * model.resolution, hidden))
-    except TooLargeError:
-        pass
+    reserve = model
+    for factor in (2, 8):
+        with contextlib.suppress(TooLargeError):
+            hidden = {name: factor * bound for name, bound in model.hidden_species.items()}
+            reserve = model.finer(min(factor, 4) * model.resolution, hidden)
 
-    def climb(free: Array, with_gradient: bool) -> tuple[Array, Array]:
-        found, done = (jnp.array(jnp.nan), jnp.full_like(free, jnp.nan)), jnp.array(False)
-        for rung in rungs:
-            # Under `vmap` a branch would run for all; a budget of nothing runs for none.
-            budget = jnp.where(done, -1.0, max(one.effort.budget for one in rung.limits()))
-            fine, rough = (
-                rung.likelihood_function.within(rung.limits(*parts), budget=budget)
-                for parts in ((), (*rung.hidden_species, RESOLUTION))
-            )
-            pair = jax.value_and_grad(fine)(free) if with_gradient else (fine(free), free)
-            error = jnp.where(pair[0] == -jnp.inf, 0.0, abs(pair[0] - rough(free)))
-            good = ~done & (error <= (1e-3 if rung is rungs[-1] else 1e-5))
-            found = jnp.where(good, pair[0], found[0]), jnp.where(good, pair[1], found[1])
-            done |= good
-        return found
+    def attempt(rung: "Model", free: Array, with_gradient: bool, done: Any) -> tuple[Array, ...]:
+        # Under `vmap` both branches of a `cond` run, but a budget of nothing skips the loops.
+        budget = jnp.where(done, -1.0, max(one.effort.budget for one in rung.limits()))
+        fine, rough = (
+            rung.likelihood_function.within(rung.limits(*parts, checked=bool(parts)), budget=budget)
+            for parts in ((), (*rung.hidden_species, RESOLUTION))
+        )
+        value, gradient = jax.value_and_grad(fine)(free) if with_gradient else (fine(free), free)
+        return value, gradient, jnp.where(value == -jnp.inf, 0.0, abs(value - rough(free)))
 
-    value = jax.custom_jvp(lambda free: climb(free, False)[0])
+    def checked(free: Array, with_gradient: bool) -> tuple[Array, Array]:
+        first = attempt(model, free, with_gradient, False)
+        done = first[2] <= 1e-5
+        value, gradient, error = lax.cond(
+            done, lambda: first, lambda: attempt(reserve, free, with_gradient, done)
+        )
+        return jnp.where(error <= 1e-3, value, jnp.nan), jnp.where(error <= 1e-3, gradient, jnp.nan)
 
-    @value.defjvp
+    function = jax.custom_jvp(lambda free: checked(free, False)[0])
+
+    @function.defjvp
     def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-        found, gradient = climb(primals[0], True)
-        return found, gradient @ tangents[0]
+        value, gradient = checked(primals[0], True)
+        return value, gradient @ tangents[0]
 
-    return value(free)
+    return jax.jit(function)
