@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from shiftbayes.errors import InputError
-from shiftbayes.inference.importance import CHECKED_ERROR
+from shiftbayes.inference.importance import draw_check
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.communities import Probes
@@ -52,7 +52,7 @@ def diversity_through_time(model: Model, fit: "Mapping[str, float] | DataTree") 
     else:
         model.log_likelihood(fit)  # for its checks
         points = np.array([model.parameters.free_values(fit)], float)
-    likelihood = model.refined_for(points, CHECKED_ERROR).likelihood_function
+    likelihood = model.refined_for(points, draw_check(model).error).likelihood_function
     ages = np.linspace(model.lineages.births[0], 0, AGES)
     probes = Probes(ages, np.zeros((AGES, len(model.laws), 2)))  # type: ignore[arg-type]
     mean, square = np.mean([_moments(likelihood, probes, point) for point in points], axis=0).T

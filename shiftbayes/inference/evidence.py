@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from shiftbayes.errors import ConvergenceWarning, InputError, finite_number
-from shiftbayes.inference.importance import BATCH, CHECKED_DRAWS, CHECKED_ERROR, fit_mixture, weigh
+from shiftbayes.inference.importance import BATCH, draw_check, fit_mixture, weigh
 from shiftbayes.inference.priors import (
     log_mass_in_range,
     ordered_draws,
@@ -89,14 +89,14 @@ def marginal_likelihood(
     target = target_for(model, resolved, widening)
     mixture = fit_mixture(model, target, widening.apply(spread_starts(free, drawn, 4, rng)), rng)
 
-    log_weights = np.empty(0)
+    log_weights, check = np.empty(0), draw_check(model)
     for batch in range(1, MOST_BATCHES + 1):
         points = mixture.draw(BATCH, rng)
         log_weights = np.append(log_weights, weigh(target, mixture, points)[0])
         weights = np.exp(log_weights - log_weights.max())
         if batch == 1 and (model.varies or model.hidden_species):
-            draws = parameters_at(target, rng.choice(points, CHECKED_DRAWS, p=softmax(log_weights)))
-            if (finer := model.refined_for(draws, CHECKED_ERROR)) is not model:
+            draws = parameters_at(target, rng.choice(points, check.draws, p=softmax(log_weights)))
+            if (finer := model.refined_for(draws, check.error)) is not model:
                 return marginal_likelihood(finer, priors=priors, widths=widths, seed=seed)
         error = float(weights.std() / weights.mean() / math.sqrt(len(weights)))
         if batch >= FEWEST_BATCHES and error <= WANTED_ERROR:

@@ -21,8 +21,20 @@ from shiftbayes.model.model import Model
 BATCH = 4096
 ROUNDS = 10
 PARTS = 16  # of a batch, for the cores, if species are counted
-# A likelihood must be this accurate, in log-likelihood, at so many draws of a posterior.
-CHECKED_DRAWS, CHECKED_ERROR = 100, 1e-3
+
+
+class DrawCheck(NamedTuple):
+    """A log-likelihood must be within `error` at each of so many `draws` of a posterior."""
+
+    draws: int
+    error: float
+
+
+def draw_check(model: Model) -> DrawCheck:
+    """A bound on hidden species errs only in a posterior's tail, so more draws are tried."""
+    return (
+        DrawCheck(400, 1e-2) if model.hidden_species and not model.varies else DrawCheck(100, 1e-3)
+    )
 
 
 class _Mode(NamedTuple):

@@ -15,7 +15,7 @@ from xarray import DataTree
 from shiftbayes.errors import ConvergenceWarning, InputError, whole_number
 from shiftbayes.inference.chains import Chains
 from shiftbayes.inference.diagnostics import judge
-from shiftbayes.inference.importance import CHECKED_DRAWS, CHECKED_ERROR, fit_mixture
+from shiftbayes.inference.importance import draw_check, fit_mixture
 from shiftbayes.inference.priors import (
     describe_prior,
     ordered_draws,
@@ -89,7 +89,7 @@ def sample(
         "draws": draws,
         "max_draws": max_draws,
     }
-    finer = model
+    finer, check = model, draw_check(model)
 
     with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
         drawn = prior_draws(free, resolved, prior_rng)
@@ -101,7 +101,7 @@ def sample(
             run = Chains(*sampled, streams, warmup=warmup, acceptance=acceptance)
             # So that a whole run is seldom wasted, the pilot is held to a stricter error.
             if model.hidden_species and not attempt:
-                finer = model.refined_for(run.pilot(pool), CHECKED_ERROR / 2)
+                finer = model.refined_for(run.pilot(pool), check.error / 2)
                 if finer is not model:
                     break
             length = first_draws
@@ -120,7 +120,7 @@ def sample(
 
     if finer is model:
         points = values.reshape(len(free), -1).T
-        finer = model.refined_for(prior_rng.choice(points, CHECKED_DRAWS), CHECKED_ERROR)
+        finer = model.refined_for(prior_rng.choice(points, check.draws), check.error)
     if finer is not model:
         return sample(finer, priors=priors, seed=seed, progress=progress, **lengths)
     if not verdict.converged:

@@ -14,6 +14,7 @@ from jax import Array, lax
 from shiftbayes.likelihood.elementary import fast_log
 
 COUNTS = np.geomspace(1, 1e7, 192)
+SETTLING = 2.0  # logistic growth takes this many more e-foldings to come within a tenth of n
 
 
 def log_odds_of_crowding(
@@ -34,7 +35,8 @@ def log_odds_of_crowding(
     community is at its capacity n, a stretch gains k (lambda_k - mu_k) for each unit of time, and a
     split loses lambda_n / lambda_k. Growing there gains as much again, and at most k log(n / k).
     Dying back costs lambda / mu for each species, or 1 / (1 - rho) if it is left unsampled at the
-    end of the `last` stretch. The best run of stretches counts.
+    end of the `last` stretch. The best run of stretches counts, among those that begin early
+    enough to grow to n; without that time there is no second kind.
     """
     speciation, extinction = (rate + 1e-100 for rate in rates(jnp.asarray(COUNTS)))
     growth, log_births = (speciation - extinction).max(axis=0), fast_log(speciation.max(axis=0))
@@ -65,12 +67,13 @@ def log_odds_of_crowding(
     losses = splits * jnp.minimum(log_crowded[epochs] - log_births[epochs, here], 0)
     possible = jnp.isfinite(full) & (stretches <= last)
     full = jnp.where(possible, full, 1.0)
-    cut_off = possible & (visible + bound < full + 2 * jnp.sqrt(full))
+    log_room = fast_log(jnp.maximum(full / jnp.maximum(visible, 1), 1))
+    in_time = (spans.sum() - jnp.cumsum(spans) + spans) * growth.max() >= log_room + SETTLING
+    cut_off = possible & in_time & (visible + bound < full + 2 * jnp.sqrt(full))
 
     def best_run(gains: Array, bonus: Array | float) -> Array:
         totals = jnp.cumsum(jnp.where(possible, gains + losses, -1e6))
         entering = jnp.where(cut_off, bonus - jnp.append(0, totals[:-1]), -np.inf)
         return (lax.cummax(entering) + totals - losses - leaving).max()
 
-    growing = visible * fast_log(jnp.maximum(full / jnp.maximum(visible, 1), 1))
-    return jnp.minimum(best_run(waiting, growing), best_run(2 * waiting, 0.0))
+    return jnp.minimum(best_run(waiting, visible * log_room), best_run(2 * waiting, 0.0))
