@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from shiftbayes.likelihood.elementary import fast_log
+
 MOST_TERMS = 1024
 
 
@@ -57,9 +59,14 @@ def apply_exponential(
 
 def neighbours(array: Array, axis: int) -> tuple[Array, Array]:
     """Each entry's predecessor and successor along `axis`, with zeros past the ends."""
-    padded = jnp.pad(array, [(int(one == axis),) * 2 for one in range(array.ndim)])
-    size = array.shape[axis]
-    before, after = (lax.slice_in_dim(padded, first, first + size, axis=axis) for first in (0, 2))
+    before, after = (
+        lax.pad(
+            array,
+            0.0,
+            [(step * (one == axis), -step * (one == axis), 0) for one in range(array.ndim)],
+        )
+        for step in (1, -1)
+    )
     return before, after
 
 
@@ -76,7 +83,9 @@ def reach(
     speciation, extinction = lax.stop_gradient((speciation, extinction))
     hidden = jnp.maximum(counts - visible, 0)
     odds = (hidden + 2 * visible) * speciation / ((hidden + 1) * extinction + 1e-100)
-    steps = jnp.where(speciation > 0, jnp.log(odds), -1e6) * jnp.diff(counts, append=counts[-1])
+    steps = jnp.where(speciation > 0, fast_log(odds + 1e-100), -1e6) * jnp.diff(
+        counts, append=counts[-1]
+    )
     height = jnp.cumsum(jnp.where(counts >= visible, steps, 0.0), axis=-1)
     fall = jnp.maximum(lax.cummax(height, height.ndim - 1), 0) - height
     return jnp.where(fall > depth, counts + 1, jnp.inf).min(axis=-1).max()

@@ -242,7 +242,7 @@ class Model:
             self._copies[key] = self.replace(resolution=resolution, hidden_species=given)
         return self._copies[key]
 
-    @property
+    @cached_property
     def precise(self) -> "Model":
         """Where a value is wanted to many digits, a model that counts species starts finer."""
         several = self.shared_diversity and self.shifts
@@ -268,7 +268,7 @@ class Model:
         """A model with some of this one's arguments changed."""
         return Model(**self.arguments | changes)
 
-    @property
+    @cached_property
     def varies(self) -> bool:
         """Whether any rate depends on time."""
         return not is_constant(self._closed_laws)
