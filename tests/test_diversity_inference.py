@@ -3,7 +3,9 @@
 import json
 import math
 import os
+import pickle
 import random
+from itertools import product
 
 import numpy as np
 import numpyro.distributions as dist
@@ -15,7 +17,7 @@ from shiftbayes.inference.hypotheses import hypotheses
 from shiftbayes.inference.replicates import replicates_of, scenario_of
 from shiftbayes.simulation.competition import CountedRates, compete
 from shiftbayes.simulation.forward import History
-from tests.examples import DOLPHINS, small_model
+from tests.examples import DATA, DOLPHINS, small_model
 from tests.test_diversity import LINEAR, MAIN, PARAMS, TREE
 from tests.test_simulation import MAX_Z, scores, z_of_mean
 
@@ -222,3 +224,41 @@ def test_the_bootstrap():
     fit = sb.bootstrap(sb.Model(tree, rates=LINEAR, fixed={"mu_M": 0}), replicates=30, seed=1)
     assert fit.failures == 0
     assert 15 < fit.intervals["K_M"][0] <= fit.maximum.params["K_M"] <= fit.intervals["K_M"][1] < 40
+
+
+@pytest.mark.parametrize(
+    ("shifts", "options"),
+    [
+        (
+            [sb.Shift(lineage="any", age=4)],
+            {"rates": {"S": LINEAR}, "fixed": {"mu_M": 0.1, "mu_S": 0.1, "lambda_S": 0.9}},
+        ),
+        (
+            [sb.Shift(["S1", "S2"], 4)],
+            {
+                "rates": LINEAR,
+                "shared_diversity": True,
+                "condition": "none",
+                "fixed": {"mu_M": 0, "mu_S": 0},
+            },
+        ),
+        ([], {"missing": 10}),
+    ],
+    ids=["unnamed", "shared", "counts"],
+)
+def test_other_questions_are_maximised_too(shifts, options):
+    model = sb.Model(sb.read_tree(DATA / "sim30.nwk"), shifts, **options)
+    best = sb.maximize(model, starts=2)
+    assert model.log_likelihood(best.params) == pytest.approx(best.log_likelihood, abs=1e-6)
+    for name, factor in product(model.parameters.free_names, (0.99, 1.01)):
+        nearby = model.log_likelihood(best.params | {name: factor * best.params[name]})
+        assert nearby <= best.log_likelihood + 1e-6
+    assert pickle.loads(pickle.dumps(model)).settings == model.settings
+    regimes = sb.diversity_through_time(model, best.params)["regimes"]
+    today = sum(counts["species"][-1] for counts in regimes.values())
+    if "lineages" in best.record:
+        assert today == pytest.approx(
+            sum(c["size"] * c["probability"] for c in best.record["lineages"]), abs=1e-4
+        )
+    else:
+        assert today == pytest.approx(30 + options.get("missing", 0))

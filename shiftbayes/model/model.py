@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -276,6 +276,10 @@ class Model:
     @property
     def unmapped_shift(self) -> UnmappedShift | None:
         return next((shift for shift in self.shifts if isinstance(shift, UnmappedShift)), None)
+
+    def __reduce__(self) -> Any:
+        """Built anew, for what it keeps of compiled programs cannot be pickled."""
+        return partial(Model, **self.arguments), ()
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.settings.items() if value)
