@@ -170,7 +170,7 @@ def test_that_limit_where_the_process_outgrows_the_grid():
 
 
 @pytest.mark.parametrize("name", ["linear_speciation", "power_extinction"])
-def test_the_conditioning_against_both_founders_numbers(name):
+def test_the_conditioning_against_both_founders_numbers(name, float64):
     def log_chance(shifts, condition, params):
         both = (
             sb.Model(TREE, shifts, rates=rates, condition=c, sampling=0.6)

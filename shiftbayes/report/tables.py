@@ -34,7 +34,7 @@ def tables(result: Result) -> list[Table]:
             result, result.get("bootstrap", {}).get("parameters", {})
         ),
         "Posterior predictive check": _predictive(result),
-        "Sensitivity to the shifted rates' priors": _sensitivity(result),
+        "Sensitivity to the tested parameters' priors": _sensitivity(result),
     }
     return tables_of(sections)
 
