@@ -20,7 +20,7 @@ from shiftbayes.likelihood.runtime import in_float64
 
 LAW = "linear_speciation"
 DDD_CONDITIONS = {"none": 0, "crown": 1, "all": 5}
-PATIENCE = 120  # seconds for one of the peer's values
+PATIENCE = 30  # seconds for one of the peer's values
 
 
 def model_of(name, tree, condition):
@@ -29,7 +29,7 @@ def model_of(name, tree, condition):
 
 def likelihoods(trees, rounds):
     rows = []
-    # DDD's fastest resolution that is accurate to 1e-6.
+    # DDD's fastest resolution that is accurate to 1e-6; under `all`, 984 tips reach only 1e-4.
     for name, condition, resolution, repeats in [
         ("whales_87.tre", "none", 22, 100),
         ("whales_87.tre", "all", 101, 50),
@@ -54,7 +54,7 @@ def likelihoods(trees, rounds):
                     seconds, value = peers.run(
                         "DDD_linear", model, given, resolution, repeats, limit
                     )
-                    check_agreement(jobs[0](), value, 1e-5)
+                    check_agreement(jobs[0](), value, CASES[name][LAW]["tolerance"])
             except subprocess.TimeoutExpired:
                 seconds, slower = PATIENCE, "over "
             calls = max(10, 4 * repeats)

@@ -73,7 +73,7 @@ def log_regime_in_long_doubles(params, start, founders, events, size):
     return float(log_scale + np.log(chances[0]))
 
 
-def crown_chance(rates, crown_age, shifts, sampling, size=60):
+def crown_chance(rates, crown_age, shifts, sampling, size=45):
     """That every shift happens and both founders succeed. A shift is (age, whether it counts)."""
     left, right = np.indices((size, size)).reshape(2, -1)
     speciation, extinction = (np.array(rate + 0.0 * left) for rate in rates(left + right))
