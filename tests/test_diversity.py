@@ -328,3 +328,11 @@ def test_a_shared_capacity_on_a_large_tree():
     )
     value = model.comparison()(np.array([[*case["params"].values(), np.inf]]))[0, 0]
     assert value == pytest.approx(case["log_likelihood"]["none"], abs=1e-5)
+
+
+def test_a_function_of_your_own_can_be_traced(float64):
+    law = sb.DiversityFunction(lambda n, top: top / n, {"top": (0, 5)})
+    model = sb.Model(TREE, rates={"lambda": law}, condition="none")
+    params = {"lambda_top_M": 2.0, "mu_M": 0.2}
+    traced = float(jax.jit(model.jax_log_likelihood)(params))
+    assert traced == pytest.approx(model.log_likelihood(params), abs=1e-5)

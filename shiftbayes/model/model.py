@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -368,7 +369,9 @@ class Model:
 
     @cached_property
     def _traceable(self) -> Callable[[Array], Array]:
-        return self_checked(self.precise) if self.hidden_species else self.likelihood_function
+        # The first call may be inside a trace, and making a finer model tries the user's functions.
+        with jax.core.eval_context():
+            return self_checked(self.precise) if self.hidden_species else self.likelihood_function
 
 
 def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool) -> str:
