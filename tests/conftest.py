@@ -24,12 +24,14 @@ def compile_cache(tmp_path_factory):
     jax.config.update("jax_compilation_cache_max_size", 10**9)
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def few_programs():
     """Each compiled kernel is mapped into memory, and Linux allows a process 65,530 mappings."""
     yield
-    jax.clear_caches()
-    gc.collect()
+    mappings = Path("/proc/self/maps")
+    if mappings.exists() and mappings.read_bytes().count(b"\n") > 35_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture
