@@ -28,11 +28,11 @@ def check_condition(condition: str | None, *, shifts: int, observed: bool = True
     return name if shifts or name == "none" else "crown"
 
 
-def check_sampling(sampling: Any) -> float:
-    fraction = finite_number(sampling, "The sampling fraction")
+def check_sampling(sampling: Any, what: str = "The sampling fraction") -> float:
+    fraction = finite_number(sampling, what)
     if not 0 < fraction <= 1:
         raise InputError(
-            f"The sampling fraction must be in (0, 1], not {fraction:g}. "
+            f"{what} must be in (0, 1], not {fraction:g}. "
             "Give the share of living species that are in the tree, such as 0.6 for 60%."
         )
     return fraction
