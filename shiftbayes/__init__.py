@@ -25,9 +25,12 @@ if TYPE_CHECKING:
     from shiftbayes.model.laws import Piecewise
     from shiftbayes.model.model import Model
     from shiftbayes.model.rate_function import RateFunction
+    from shiftbayes.model.sampling import Clade, CladeSampling
     from shiftbayes.model.shift import Shift
+    from shiftbayes.model.stadler import equivalent_rates
     from shiftbayes.report.figures import diversity_figure
     from shiftbayes.simulation.conditioned import simulate
+    from shiftbayes.simulation.naming import RandomClades
     from shiftbayes.simulation.scenario import Simulation
     from shiftbayes.trees.dated_tree import DatedTree
     from shiftbayes.trees.reading import parse_tree, read_tree, read_trees
@@ -36,6 +39,8 @@ if TYPE_CHECKING:
 # Imported on first use: JAX takes a second to load, and `--help` needs none of it.
 _MODULES = {
     "Bootstrap": "inference.bootstrap",
+    "Clade": "model.sampling",
+    "CladeSampling": "model.sampling",
     "Curve": "model.curves",
     "DatedTree": "trees.dated_tree",
     "DiversityFunction": "model.diversity_laws",
@@ -44,6 +49,7 @@ _MODULES = {
     "Maximum": "inference.maximum_likelihood",
     "Model": "model.model",
     "Piecewise": "model.laws",
+    "RandomClades": "simulation.naming",
     "RateFunction": "model.rate_function",
     "Scan": "finding.scan",
     "Search": "finding.search",
@@ -55,6 +61,7 @@ _MODULES = {
     "default_priors": "inference.priors",
     "diversity_figure": "report.figures",
     "diversity_through_time": "inference.diversity",
+    "equivalent_rates": "model.stadler",
     "marginal_likelihood": "inference.evidence",
     "maximize": "inference.maximum_likelihood",
     "maximize_many": "inference.batches",
@@ -74,6 +81,8 @@ _MODULES = {
 
 __all__ = [
     "Bootstrap",
+    "Clade",
+    "CladeSampling",
     "ConvergenceWarning",
     "Curve",
     "DatedTree",
@@ -85,6 +94,7 @@ __all__ = [
     "Maximum",
     "Model",
     "Piecewise",
+    "RandomClades",
     "RateFunction",
     "Scan",
     "Search",
@@ -97,6 +107,7 @@ __all__ = [
     "default_priors",
     "diversity_figure",
     "diversity_through_time",
+    "equivalent_rates",
     "marginal_likelihood",
     "maximize",
     "maximize_many",

@@ -27,7 +27,7 @@ from tests.examples import (
 
 REFERENCE = [
     case
-    for name in ("single", "unmapped", "uncorrected", "several", "varying")
+    for name in ("single", "unmapped", "uncorrected", "several", "varying", "sampling")
     for case in json.loads((DATA / f"{name}.json").read_text())
 ]
 BENCH = json.loads((DATA / "bench.json").read_text())

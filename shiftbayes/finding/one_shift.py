@@ -14,7 +14,8 @@ from shiftbayes.likelihood.lineage import log_alone
 from shiftbayes.likelihood.lineage_choice import log_choice_probability
 from shiftbayes.likelihood.nee import Origin, WeightedAges
 from shiftbayes.likelihood.runtime import compiled
-from shiftbayes.model.age_rules import AgeRules, Floats
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.uneven_rules import rules_for
 
 CHOICES = 512
 
@@ -71,7 +72,9 @@ class Integrands:
         setting = self._setting
         origin = Origin(np.float64(setting.origin_age), np.float64(setting.founders))  # type: ignore[arg-type]
         table = partial(main_table, origin, setting.sampling, condition=setting.condition)
-        births = AgeRules(setting.model.laws, setting.tree.tips).crossings(setting.births, ages)
+        lineages = setting.model.lineages
+        every = lineages.with_founders(*lineages.terms_by_regime(()))
+        births = rules_for(setting.model.laws, lineages).crossings(every, ages)
 
         def log_factor(places: Indices, *rates: Floats) -> Floats:
             return by_age_and_rates(table, ages[places], *rates)

@@ -76,7 +76,7 @@ def bootstrap(
     replicates, seed = whole_number(replicates, "The number of replicates", 1), resolve_seed(seed)
     if not model.parameters.free:
         raise InputError("Every parameter is fixed, so there is nothing to bootstrap. Free one.")
-    best = maximize(model, level=level)
+    best, model = maximize(model, level=level), model.with_known_fractions()
     if not best.converged:
         raise FitError(f"There is no fit to simulate from. {best.verdict}")
     scenario = scenario_of(model, best.params)

@@ -76,7 +76,7 @@ def marginal_likelihood(
     }
     if any(
         finite_number(width, "A width") <= 0
-        or model.parameters[name].kind in ("age", "coefficient")
+        or model.parameters[name].kind in ("age", "coefficient", "fraction")
         for name, width in widths.items()
     ):
         raise InputError("Widths must be positive, and only a rate, a slope or a K takes one.")
@@ -184,7 +184,7 @@ def _footing(model: Model) -> dict[str, Any]:
         "what they give the probability of": " and ".join(sorted(outcomes)) or "the tree alone",
         "the conditioning": condition,
         "the likelihood": model.likelihood,
-        "the sampling fraction": model.sampling,
+        "the sampling fraction": model.fractions.description,
         "the missing species": model.missing if total_missing(model.missing) else 0,
         "the stem age": model.stem_age,
     }

@@ -34,8 +34,11 @@ class LikelihoodRatio(NamedTuple):
 def likelihood_ratio(
     question: Hypotheses, replicates: int, seed: int, progress: bool | None
 ) -> LikelihoodRatio:
-    """Rates lie on their bounds and clades are small, so no chi-squared law is assumed."""
-    pair = (question.shift, question.null)
+    """Rates lie on their bounds and clades are small, so no chi-squared law is assumed.
+
+    An uncertain fraction is held at its prior's median.
+    """
+    pair = [model.with_known_fractions() for model in (question.shift, question.null)]
     shift, null = maximize_many(pair, starts=STARTS)
     statistic = float(_statistics([shift, null], question)[0])
     observed = (shift.log_likelihood, null.log_likelihood, statistic)
@@ -44,7 +47,7 @@ def likelihood_ratio(
     if not replicates:
         return LikelihoodRatio(*observed, math.nan, 0, 0, "")
 
-    scenario = scenario_of(question.null, null.params)
+    scenario = scenario_of(pair[1], null.params)
     numbers = counted(range(replicates), replicates, "Bootstrap", progress)
     try:
         models = (model for n in numbers for model in replicates_of(pair, scenario, seed, n))

@@ -62,10 +62,11 @@ def default_priors(model: Model) -> dict[str, Any]:
         slope ~ Normal(0, 1.5 / span)           over its driver's span, as far as a rate from m
         K ~ LogNormal(log N, 2)                 for N living species, 95% between N / 50 and 50 N
 
-    A shift's age is uniform on its branch, and a `RateFunction`'s parameter on its range.
+    A shift's age is uniform on its branch, and a `RateFunction`'s parameter on its range. An
+    uncertain sampling fraction has the prior that the model was given.
     """
 
-    rate = _overall_speciation(model)
+    rate = overall_rates(model)[0]
 
     def prior(parameter: Parameter) -> Any:
         if parameter.kind == "speciation":
@@ -74,6 +75,8 @@ def default_priors(model: Model) -> dict[str, Any]:
             return Lomax(3.0, 4 * rate)
         if parameter.kind == "capacity":
             return dist.LogNormal(math.log(model.lineages.species), 2.0, validate_args=False)
+        if parameter.kind == "fraction":
+            return model.fractions.priors[parameter.name]
         if parameter.kind == "slope":
             return dist.Normal(0.0, 1.5 * parameter.typical, validate_args=False)
         return dist.Uniform(parameter.lower, parameter.upper, validate_args=False)
@@ -81,14 +84,17 @@ def default_priors(model: Model) -> dict[str, Any]:
     return {parameter.name: prior(parameter) for parameter in model.parameters.free}
 
 
-def _overall_speciation(model: Model) -> float:
-    """Its maximum-likelihood estimate, as a multiple of the pure-birth rate to two digits.
+def overall_rates(model: Model) -> tuple[float, float]:
+    """The maximum without a shift. Speciation is a multiple of the pure-birth rate, to two digits.
 
     Under high turnover it is many times the pure-birth rate. A prior centred on that would make
     every small clade look like a fall in speciation. So rough a value needs no gradient, which
     spares the compiling of one.
     """
-    whole = Model(model.tree, sampling=model.lineages.fraction, stem_age=model.stem_age)
+    sampling: Any = model.lineages.fraction
+    if model.lineages.named_clades:
+        sampling = model.with_known_fractions().sampling
+    whole = Model(model.tree, sampling=sampling, stem_age=model.stem_age)
     unit = whole.typical_rate
 
     # Bounds are mirrors here, because a simplex collapses against a wall.
@@ -101,7 +107,8 @@ def _overall_speciation(model: Model) -> float:
 
     options = {"initial_simplex": [[0, 1], [1, 1], [0.5, 0]], "xatol": 1e-3, "fatol": math.inf}
     best = minimize(misfit, [0, 1], method="Nelder-Mead", options=options)
-    return unit * float(f"{multiple(best.x):.2g}")
+    speciation = unit * float(f"{multiple(best.x):.2g}")
+    return speciation, abs(speciation - unit * best.x[1])
 
 
 @in_float64

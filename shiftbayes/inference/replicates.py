@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from shiftbayes.errors import InputError, SimulationLimitError
+from shiftbayes.model.missing import total_missing
 from shiftbayes.model.model import Model
 from shiftbayes.model.placement import owners
+from shiftbayes.model.sampling import CladeSampling
 from shiftbayes.model.shift import MAIN, UnmappedShift
+from shiftbayes.simulation.naming import RandomClades
 from shiftbayes.simulation.scenario import Event, Scenario, Simulation
 
 MOST_ATTEMPTS = 1000
@@ -36,13 +39,22 @@ def scenario_of(model: Model, params: Mapping[str, float]) -> Scenario:
         origin_age=ages[MAIN],
         founders=model.lineages.founders,
         condition="all" if model.condition == "all" else "subclade",
-        sampling=_fractions(model),
+        sampling=_fractions(model, params),
         shared_diversity=model.shared_diversity,
     )
 
 
-def _fractions(model: Model) -> float | dict[str, float]:
+def _fractions(
+    model: Model, params: Mapping[str, float]
+) -> float | dict[str, float] | RandomClades:
     """Known counts of missing species become the fractions that they imply."""
+    fractions = model.fractions
+    if model.lineages.named_clades:
+        backbone, *clades = fractions.tips_by_clade(params)
+        return RandomClades.like([clade for clade in clades if clade[0]], backbone)
+    if not total_missing(model.missing):
+        numbers = fractions.numbers(fractions.by_regime, params).tolist()
+        return dict(zip(model.laws, numbers, strict=True))
     if not isinstance(model.missing, dict):
         return model.lineages.fraction
     regimes = owners(model.shifts, model.tree)[model.tree.tip_nodes]
@@ -57,7 +69,8 @@ def replicates_of(
 ) -> list[Model]:
     """Each model's question about tree `number` of a series.
 
-    A tree that puts shifts of unknown age on one branch may not allow it, and is drawn again.
+    Their fractions must be known. A tree that puts shifts of unknown age on one branch may not
+    allow it, and is drawn again.
     """
     for attempt in range(MOST_ATTEMPTS):
         run = scenario.run(seed, number, attempt)
@@ -76,6 +89,8 @@ def _ask_again(model: Model, run: Simulation) -> Model:
         shift if shift.lineage else replace(shift, tips=tips[placed.name], age=placed.age)
         for shift, placed in zip(model.arguments["shifts"], model.shifts, strict=True)
     ]
+    # Counts of missing species were simulated as fractions, which the model does not have.
+    sampling = run.sampling if isinstance(model.sampling, CladeSampling) else model.sampling
     missing: Any = run.missing if isinstance(model.missing, dict) else sum(run.missing.values())
-    missing = missing if model.missing is not None and model.sampling == 1 else None
-    return model.replace(tree=run.tree, shifts=shifts, missing=missing)
+    missing = missing if model.missing is not None and all(model.fractions.by_regime == 1) else None
+    return model.replace(tree=run.tree, shifts=shifts, missing=missing, sampling=sampling)

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from shiftbayes.errors import InputError
 from shiftbayes.inference.newton import climb
 from shiftbayes.inference.quasi_newton import climb_kinked
 from shiftbayes.likelihood.runtime import compiled, in_float64
@@ -81,6 +82,11 @@ class Surface:
 
     def __init__(self, model: Model) -> None:
         self.model, self.parameters = model, model.parameters.free
+        if uncertain := [one.name for one in self.parameters if one.kind == "fraction"]:
+            raise InputError(
+                f"Maximum likelihood cannot take an uncertain fraction, {uncertain[0]}: other rates "
+                "would fit as well at another one. Give it as a number, or sample the posterior."
+            )
         self.likelihood = replace(model.likelihood_function, capacities=())
         self.typical = self.point_of([parameter.typical for parameter in self.parameters])
         self.middle = self.point_of([parameter.middle for parameter in self.parameters])

@@ -48,6 +48,13 @@ def log_one_descendant(regime: Regime, age: ArrayLike) -> Array:
     return log_survival(regime, age) + log_alone(regime, age)
 
 
+def survival_chance(regime: Regime, age: ArrayLike) -> Array:
+    """W itself, with no logarithm to take for each of many fractions."""
+    growth = regime.rates.growth(0.0, age)
+    kept = regime.sampling * jnp.exp(growth.log_growth + growth.log_scale)
+    return kept / (growth.scale + regime.sampling * growth.births)
+
+
 def extinction_chance(regime: Regime, age: ArrayLike) -> Array:
     """E = 1 - W, as a ratio of positive terms, so that it is exactly 0 where it should be."""
     growth, sampling = regime.rates.growth(0.0, age), regime.sampling

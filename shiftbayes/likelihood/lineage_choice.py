@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from shiftbayes.likelihood.elementary import fast_log, mean_decay
-from shiftbayes.likelihood.lineage import Regime, births_per_survivor, log_survival
+from shiftbayes.likelihood.lineage import Regime, births_per_survivor, survival_chance
 from shiftbayes.likelihood.nee import WeightedAges
 
 _GRID = np.linspace(0.0, 1.0, 56)
@@ -33,21 +33,23 @@ def log_choice_probability(regime: Regime, age: Array, births: WeightedAges) -> 
     return _log_integral(hidden, nodes)
 
 
-def hidden_choice_per_loss(regime: Regime, age: Array, births: WeightedAges) -> Array:
+def hidden_choice_per_loss(regime: Regime, age: Array, births: WeightedAges, fates: Any) -> Array:
     """(1 - k c) / (1 - W): the chance that a hidden species is picked, over that of hiding.
 
     Both vanish without extinction, so 1 - W is cancelled inside the integral of eq. 22:
 
         int_0^1 z^k prod_i (1 + b_i (1 - z))^-2 sum_i 2 beta_i / (1 + b_i (1 - z)) dz
+
+    The terms of that sum are multiplied by `fates`: one number, or with named clades one each.
     """
     beta, hidden, nodes = _quadrature(regime, age, births)
-    rise = 2 * (nodes.counts * beta) @ (1 / (1 + jnp.outer(hidden, nodes.v)))
+    rise = 2 * (nodes.counts * beta * fates) @ (1 / (1 + jnp.outer(hidden, nodes.v)))
     return (nodes.weights * (1 - nodes.v)) @ (_product(hidden, nodes) * rise)
 
 
 def _quadrature(regime: Regime, age: Array, births: WeightedAges) -> tuple[Array, Array, "_Nodes"]:
     """beta, b, and the nodes."""
-    survival = jnp.exp(log_survival(regime, age))
+    survival = survival_chance(births.under(regime), age)
     beta = births_per_survivor(regime.rates.growth(age, births.ages), survival)
     hidden = (1 - survival) * beta
     lineages = jnp.sum(births.weights)

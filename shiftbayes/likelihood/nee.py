@@ -11,11 +11,16 @@ from shiftbayes.likelihood.lineage import Regime, log_alone, log_one_descendant,
 class WeightedAges(NamedTuple):
     """Stands in for a set of ages: a smooth f sums over them to weights @ f(ages).
 
-    Padding has weight zero and comes last.
+    Padding has weight zero and comes last. With named clades each age has its own `sampling`
+    fraction, and weights may be negative.
     """
 
     ages: Array
     weights: Array
+    sampling: Array | None = None
+
+    def under(self, regime: Regime) -> Regime:
+        return regime if self.sampling is None else regime._replace(sampling=self.sampling)
 
 
 class Origin(NamedTuple):
@@ -29,9 +34,10 @@ def log_splits(regime: Regime, splits: WeightedAges) -> Array:
     """sum_i log(lambda(a_i) g(a_i)): each split starts a branch that runs to the present."""
     # A regime without splits has a likelihood, and a gradient, at lambda = 0 too.
     speciation = regime.rates.speciation_at(splits.ages)
-    used = (splits.weights if jnp.ndim(speciation) else splits.weights[0]) > 0
-    terms = jnp.log(jnp.where(used, speciation, 1)) + log_one_descendant(regime, splits.ages)
-    return splits.weights @ jnp.where(splits.weights > 0, terms, 0.0)
+    used = splits.weights != 0
+    speciation = jnp.where(used if jnp.ndim(speciation) else used[0], speciation, 1)
+    terms = jnp.log(speciation) + log_one_descendant(splits.under(regime), splits.ages)
+    return splits.weights @ jnp.where(used, terms, 0.0)
 
 
 def nee_log_likelihood(

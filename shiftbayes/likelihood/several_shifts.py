@@ -15,8 +15,10 @@ from shiftbayes.likelihood.lineage import (
     log_spread,
     log_survival,
 )
+from shiftbayes.likelihood.named_clades import grid_scales, lineage_sums, mixed_choice
 from shiftbayes.likelihood.nee import Origin, WeightedAges, log_splits
 from shiftbayes.likelihood.successive_choices import (
+    Choice,
     choice_terms,
     linked,
     log_choice_probabilities,
@@ -79,17 +81,18 @@ def several_shifts_log_density(
     Conventions are those of `single_shift_log_likelihood`.
 
     Every argument is stacked by regime or by shift. A shift's `births` are its parent's before it,
-    without the first. A `hidden` shift is on no lineage of the tree, and its factor E(s) is left
-    out. So are the factors of any regimes that are not `included`.
+    without the first; with named clades the main regime's have it. A `hidden` shift is on no
+    lineage of the tree, and its factor E(s) is left out. So are the factors of any regimes that are
+    not `included`.
     """
     sequence = _in_sequence(shifts, origin)
 
     def log_handover(parent: Array, child: Array, age: Array) -> Array:
-        old, new = (
-            _kept(included, one, log_one_descendant(pick(regimes, one), age))
-            for one in (parent, child)
-        )
-        return new - old
+        old, new = pick(regimes, parent), pick(regimes, child)
+        if births.sampling is not None:  # the lineage stays in its named clade
+            old = old._replace(sampling=new.sampling)
+        gained = _kept(included, child, log_one_descendant(new, age))
+        return gained - _kept(included, parent, log_one_descendant(old, age))
 
     handovers = jax.vmap(log_handover)(
         shifts.parents, 1 + jnp.arange(len(shifts.ages)), shifts.ages
@@ -103,21 +106,46 @@ def several_shifts_log_density(
         return total
 
     births = pick(births, sequence.order)
-    births = WeightedAges(
-        jnp.column_stack([births.ages, sequence.starts]),
-        jnp.column_stack([births.weights, jnp.ones(len(shifts.ages))]),
-    )
     hidden = None if hidden is None else hidden[sequence.order]
     earlier = jnp.tril(sequence.parents[:, None] == sequence.parents, -1)
-    departed = (earlier if hidden is None else earlier & ~hidden).sum(axis=1)
-    previous = jnp.where(sequence.first, sequence.ages, jnp.roll(sequence.ages, 1))
-    margin = 0.1 / births.weights.sum(axis=1).max()
-    choices, scales = jax.vmap(choice_terms, (0, 0, 0, 0, 0, None))(
-        pick(regimes, sequence.parents), sequence.ages, previous, births, departed, margin
+    steps = _even_choices if births.sampling is None else _mixed_choices
+    choices, scales = steps(
+        regimes, sequence, births, earlier if hidden is None else earlier & ~hidden
     )
     choices = jax.vmap(linked)(choices, jnp.roll(scales, 1, axis=0), sequence.first)
     logs = log_choice_probabilities(choices, hidden)
     return total + _kept(included, sequence.parents, logs).sum()
+
+
+def _even_choices(
+    regimes: Regime, sequence: _Sequence, births: WeightedAges, departed: Array
+) -> tuple[Choice, Array]:
+    births = WeightedAges(
+        jnp.column_stack([births.ages, sequence.starts]),
+        jnp.column_stack([births.weights, jnp.ones(len(sequence.ages))]),
+    )
+    previous = jnp.where(sequence.first, sequence.ages, jnp.roll(sequence.ages, 1))
+    margin = 0.1 / births.weights.sum(axis=1).max()
+    return jax.vmap(choice_terms, (0, 0, 0, 0, 0, None))(
+        pick(regimes, sequence.parents), sequence.ages, previous, births, departed.sum(1), margin
+    )
+
+
+def _mixed_choices(
+    regimes: Regime, sequence: _Sequence, births: WeightedAges, departed: Array
+) -> tuple[Choice, Array]:
+    parents, ages = pick(regimes, sequence.parents), sequence.ages
+    left = jnp.broadcast_to(regimes.sampling[sequence.order + 1], departed.shape)
+    births = WeightedAges(
+        jnp.column_stack([births.ages, sequence.starts, jnp.where(departed, ages, ages[:, None])]),
+        jnp.column_stack([births.weights, sequence.parents > 0, -1.0 * departed]),
+        sampling := jnp.column_stack([births.sampling, parents.sampling, left]),  # type: ignore[list-item]
+    )
+    sparsest = parents._replace(sampling=sampling.min(axis=1))
+    scales = jax.vmap(grid_scales)(sparsest, ages, sequence.starts)
+    following = jnp.where(sequence.last, ages, jnp.minimum(jnp.roll(ages, -1), ages))
+    sums = jax.vmap(lineage_sums)(parents, ages, following, scales, births)
+    return jax.vmap(mixed_choice)(sums, jnp.roll(sums, 1, axis=0), scales), scales
 
 
 def _kept(included: Array | None, regimes: Any, logs: Array) -> Array:

@@ -4,7 +4,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from shiftbayes.likelihood.conditioning import log_relative_condition
-from shiftbayes.likelihood.lineage import Regime, log_alone, log_spread, log_survival
+from shiftbayes.likelihood.lineage import (
+    Regime,
+    log_alone,
+    log_one_descendant,
+    log_spread,
+    log_survival,
+)
 from shiftbayes.likelihood.lineage_choice import log_choice_probability
 from shiftbayes.likelihood.nee import Origin, WeightedAges, log_splits, nee_log_likelihood
 
@@ -59,6 +65,9 @@ def log_shift_factor(
         - log_alone(main, age)
         - log_relative_condition(main, shifted, origin, age, condition=condition)
     )
+    if births.sampling is not None:  # the main regime loses a lineage of the shift's named clade
+        factor += log_one_descendant(main, age)
+        factor -= log_one_descendant(main._replace(sampling=shifted.sampling), age)
     if likelihood == "corrected":
         return factor + log_choice_probability(main, age, births)
     if likelihood == "pass-up":

@@ -47,13 +47,13 @@ def choice_terms(
     top = lax.stop_gradient(1 - survival + margin)
     pole = lax.stop_gradient(jnp.maximum(beta.max(), 1 / top))
     length = jnp.log1p(pole * top)
-    omega = _nodes(pole, length)
+    omega = grid_nodes(pole, length)
 
     span = regime.rates.growth(age, previous_age)
     span_beta = births_per_survivor(span, survival)
     gain = jnp.exp(span.log_growth - 2 * log_spread(span, survival))
     shrink = 1 / (1 + span_beta * omega)
-    born = _birth_slope(births, beta, omega)
+    born = birth_slope(births, beta, omega)
     choice = Choice(
         lineages=births.weights.sum() - departed,
         x=1 - survival - omega,
@@ -69,14 +69,14 @@ def younger_birth_slope(regime: Regime, age: Array, scales: Array, births: Weigh
     """What further `births`, none older than a step's own, add to its first `known_slope`."""
     survival = jnp.exp(log_survival(regime, age))
     beta = births_per_survivor(regime.rates.growth(age, births.ages), survival)
-    return _birth_slope(births, beta, _nodes(*scales))
+    return birth_slope(births, beta, grid_nodes(*scales))
 
 
-def _nodes(pole: Array, length: Array) -> Array:
+def grid_nodes(pole: Array, length: Array) -> Array:
     return (jnp.exp(length * GRID.nodes) - 1) / pole
 
 
-def _birth_slope(births: WeightedAges, beta: Array, omega: Array) -> Array:
+def birth_slope(births: WeightedAges, beta: Array, omega: Array) -> Array:
     return -2 * (births.weights * beta) @ (1 / (1 + jnp.outer(beta, omega)))
 
 

@@ -7,7 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from shiftbayes.likelihood.conditioning import log_relative_condition
-from shiftbayes.likelihood.lineage import Regime, extinction_chance, log_one_descendant
+from shiftbayes.likelihood.lineage import (
+    Regime,
+    extinction_chance,
+    log_one_descendant,
+    log_survival,
+)
 from shiftbayes.likelihood.lineage_choice import hidden_choice_per_loss
 from shiftbayes.likelihood.nee import Origin, WeightedAges, nee_log_likelihood
 from shiftbayes.likelihood.single_shift import log_shift_factor
@@ -19,6 +24,8 @@ class Candidates(NamedTuple):
     A smooth f sums over lineage j's splits to splits[j] f(0) + weights[j] @ (f(ages) - f(0)). For
     rates that are not smooth, `ages` are the splits themselves, each with one weight and its owner.
     `allowed` has an entry for each lineage, and a last one for all unobserved lineages together.
+    With named clades, `sampling` has the fraction of each age, and `lineage_sampling` of each
+    lineage.
     """
 
     ages: Array
@@ -26,6 +33,8 @@ class Candidates(NamedTuple):
     splits: Array
     allowed: Array
     owners: Array | None = None
+    sampling: Array | None = None
+    lineage_sampling: Array | None = None
 
     def sums(self, values: Array) -> Array:
         if self.owners is None:
@@ -55,26 +64,39 @@ def unmapped_log_likelihood(
     Conventions are those of `single_shift_log_likelihood`.
     """
 
+    terms = WeightedAges(candidates.ages, candidates.weights, candidates.sampling)
+
+    def log_stems(sampling: Array) -> Array:
+        """What of `log_shift_factor` depends on the shifted lineage's fraction."""
+        before, after = (one._replace(sampling=sampling) for one in (main, shifted))
+        needed = log_survival(after, age) if condition in ("subclade", "all") else 0.0
+        return log_one_descendant(after, age) - log_one_descendant(before, age) - needed
+
     def log_clades(regime: Regime) -> Array:
         """sum_i log(lambda(a_i) g(a_i)) for each candidate."""
         # Weights have both signs, so they must never meet log 0.
         rates = [regime.rates.speciation_at(ages) for ages in (0.0, candidates.ages)]
         at_present, trend = (jnp.log(jnp.maximum(rate, 1e-150)) for rate in rates)
         level = at_present + jnp.log(regime.sampling)
-        change = trend - level + log_one_descendant(regime, candidates.ages)
+        change = trend - level + log_one_descendant(terms.under(regime), terms.ages)
         impossible = (candidates.splits > 0) & (rates[0] == 0) & jnp.all(rates[1] == 0)
         return jnp.where(impossible, -jnp.inf, candidates.splits * level + candidates.sums(change))
 
     factor = log_shift_factor(
         main, shifted, origin, age, births, condition=condition, likelihood=likelihood
     )
+    if candidates.lineage_sampling is not None:
+        factor += log_stems(candidates.lineage_sampling) - log_stems(main.sampling)
     observed = log_clades(shifted) - log_clades(main) + factor
     observed = jnp.where(candidates.allowed[:-1], observed, -jnp.inf)
 
     lost, log_rest = jnp.zeros(()), jnp.zeros(())
     if condition in ("none", "crown"):
-        lost = jnp.where(candidates.allowed[-1], extinction_chance(shifted, age), 0.0)
-        log_rest = jnp.log(hidden_choice_per_loss(main, age, births)) - log_relative_condition(
+        fates = extinction_chance(births.under(shifted), age)
+        lost = jnp.where(
+            candidates.allowed[-1], hidden_choice_per_loss(main, age, births, fates), 0
+        )
+        log_rest = -log_relative_condition(
             main, shifted, origin, age, condition=condition, observed=False
         )
     total, shares = summed(observed, lost, log_rest)

@@ -16,8 +16,8 @@ from jax import Array
 from numpy.typing import NDArray
 
 from shiftbayes.likelihood.nee import WeightedAges
+from shiftbayes.likelihood.unmapped import Candidates
 from shiftbayes.model.laws import Laws
-from shiftbayes.trees.dated_tree import DatedTree
 
 Floats = NDArray[np.float64]
 
@@ -29,7 +29,7 @@ MOST_BREAKS = 7
 
 
 @cache
-def _chebyshev(nodes: int) -> tuple[Floats, Floats]:
+def chebyshev(nodes: int) -> tuple[Floats, Floats]:
     """The points, and the matrix that takes values there to Chebyshev coefficients."""
     angles = np.pi * (np.arange(nodes) + 0.5) / nodes
     matrix = 2 / nodes * np.cos(np.outer(np.arange(nodes), angles))
@@ -45,7 +45,7 @@ class AgeGrid:
 
     def __init__(self, oldest: float, pole: float, nodes: int) -> None:
         self._pole, self._low, self._high = pole, np.log(-pole), np.log(oldest - pole)
-        points, self.coefficients = _chebyshev(nodes)
+        points, self.coefficients = chebyshev(nodes)
         self.ages = np.exp(self._low + (points + 1) * (self._high - self._low) / 2) + pole
 
     def places(self, ages: Floats) -> Floats:
@@ -72,6 +72,7 @@ class BirthTable(NamedTuple):
     ages: Array
     weights: Array
     latest: Array  # just below the branch's top: the split that began the branch always counts
+    sampling: Array | None = None
 
     def crossing(self, age: Array) -> WeightedAges:
         """The births before `age`. A split at that very age comes after the shift."""
@@ -79,7 +80,8 @@ class BirthTable(NamedTuple):
         row = jnp.sum(self.floors[1:] > cut)
         ages, weights = jnp.asarray(self.ages)[row], jnp.asarray(self.weights)[row]
         before = ages > cut
-        return WeightedAges(jnp.where(before, ages, age), jnp.where(before, weights, 0.0))
+        sampling = None if self.sampling is None else jnp.asarray(self.sampling)[row]
+        return WeightedAges(jnp.where(before, ages, age), jnp.where(before, weights, 0.0), sampling)
 
 
 def stack_tables(tables: Sequence[BirthTable]) -> BirthTable:
@@ -89,8 +91,13 @@ def stack_tables(tables: Sequence[BirthTable]) -> BirthTable:
         widths = [(0, wanted - size) for wanted, size in zip(shape, np.shape(array), strict=False)]
         return np.pad(array, widths, constant_values=filler) if widths else array
 
-    columns = zip(zip(*tables, strict=True), (-np.inf, 0, 0, 0), strict=True)
-    return BirthTable(*(np.stack([padded(a, fill) for a in arrays]) for arrays, fill in columns))  # type: ignore[arg-type]
+    columns = zip(zip(*tables, strict=True), (-np.inf, 0, 0, 0, 1), strict=True)
+    stacked: Any = (
+        np.stack([padded(array, filler) for array in arrays])
+        for arrays, filler in columns
+        if arrays[0] is not None
+    )
+    return BirthTable(*stacked)
 
 
 def size_class(count: int, smallest: int = FEWEST_ROWS, factor: int = 8) -> int:
@@ -101,7 +108,10 @@ def size_class(count: int, smallest: int = FEWEST_ROWS, factor: int = 8) -> int:
 
 
 class AgeRules:
-    """The rules that suit a model's laws, on a tree of so many tips."""
+    """The rules that suit a model's laws, on a tree of so many tips.
+
+    Terms are rows of ages, oldest first, and of their weights.
+    """
 
     def __init__(self, laws: Laws, tips: int) -> None:
         every = [rate.law for pair in laws.values() for rate in pair]
@@ -110,80 +120,77 @@ class AgeRules:
         self._exact = rough
         self._all = size_class(tips, SPLIT_NODES, 4)
 
-    def splits(self, ages: Floats) -> WeightedAges:
+    def splits(self, terms: Floats) -> WeightedAges:
         """The rule for a regime's splits."""
-        top = ages.max(initial=0.0)
-        pole = -1e-3 * top if top else -1.0
-        return WeightedAges(*self._rule(ages, np.ones(len(ages)), SPLIT_NODES, pole))
+        top = terms[0].max(initial=0.0)
+        return WeightedAges(*self._split_rule(terms, -1e-3 * top if top else -1.0))
 
     def birth_table(
         self, births: Floats, youngest: float, oldest: float, branch_top: float, origin_age: float
     ) -> BirthTable:
-        """The table for shift ages from `youngest` to `oldest`. `births` is sorted oldest first."""
-        latest = np.nextafter(branch_top, 0)
-        certain = len(births) if self._exact else int(np.sum(births > min(oldest, latest)))
-        on_branch = births[certain:][births[certain:] > youngest]
+        """The table for shift ages from `youngest` to `oldest`."""
+        latest, ages = np.nextafter(branch_top, 0), births[0]
+        certain = len(ages) if self._exact else int(np.sum(ages > min(oldest, latest)))
+        on_branch = births[:, certain:][:, ages[certain:] > youngest]
         block = 0 if youngest == oldest or self._exact else BLOCK
-        blocks, nodes = len(on_branch) // BLOCK + 1, self._width(BIRTH_NODES)
+        blocks = on_branch.shape[1] // BLOCK + 1
+        width = self._birth_width(certain + on_branch.shape[1])
         rows = size_class(blocks) if block else 1
 
-        floors = np.full(rows, -np.inf)
-        ages, weights = np.zeros((2, rows, nodes + block))
-        older, counts = births[:certain], np.ones(certain)
+        floors, table = np.full(rows, -np.inf), padding(births, rows, width + block)
+        older = births[:, :certain]
         for row in range(blocks):
-            older, counts = older[counts > 0], counts[counts > 0]
-            floors[row] = older.min(initial=origin_age)
-            pole = floors[row] - 0.03 * older.max(initial=0.0)
-            ages[row, :nodes], weights[row, :nodes] = self._rule(older, counts, BIRTH_NODES, pole)
-            recent = on_branch[row * block : (row + 1) * block]
-            ages[row, nodes : nodes + len(recent)] = recent
-            weights[row, nodes : nodes + len(recent)] = 1
-            older, counts = ages[row], weights[row]
-        return BirthTable(floors, ages, weights, latest)  # type: ignore[arg-type]
+            older = older[:, older[1] != 0]
+            floors[row] = older[0].min(initial=origin_age)
+            table[:, row, :width] = self._birth_rule(older, width)
+            recent = on_branch[:, row * block : (row + 1) * block]
+            table[:, row, width : width + recent.shape[1]] = recent
+            older = table[:, row]
+        return BirthTable(floors, table[0], table[1], latest, *table[2:])  # type: ignore[arg-type]
 
     def crossings(self, births: Floats, ages: Floats) -> WeightedAges:
         """A row for each of the ascending `ages`: the `births` before it, as in `birth_table`."""
-        rules = np.zeros((2, len(ages), BIRTH_NODES + BLOCK))
-        older, counts, seen = np.zeros(0), np.zeros(0), 0
-        for row, count in reversed(list(enumerate(np.searchsorted(-births, -ages)))):
-            older, counts = (
-                np.append(older, births[seen:count]),
-                np.append(counts, np.ones(count - seen)),
-            )
-            if len(older) > rules.shape[2]:
-                pole = older.min() - 0.03 * older.max()
-                older, counts = _gauss_rule(older, counts, BIRTH_NODES, pole)
+        width, older, seen = self._birth_width(births.shape[1]), births[:, :0], 0
+        rules = padding(births, len(ages), width + BLOCK)
+        for row, count in reversed(list(enumerate(np.searchsorted(-births[0], -ages)))):
+            older = np.hstack([older, births[:, seen:count]])
+            if older.shape[1] > rules.shape[2]:
+                older = self._birth_rule(older, width)
+                older = older[:, older[1] != 0]
             rules[0, row], seen = ages[row], count
-            rules[:, row, : len(older)] = older, counts
+            rules[:, row, : older.shape[1]] = older
         return WeightedAges(*rules)
 
     def clades(
-        self, tree: DatedTree, clades: NDArray[np.intp], age: float
-    ) -> tuple[Floats, Floats, Floats, NDArray[np.intp] | None]:
-        """The ages, weights, numbers of splits and owners of `Candidates`.
+        self, terms: Floats, owners: NDArray[np.intp], allowed: Any, age: float
+    ) -> Candidates:
+        """From the terms of the clades that cross `age`, each with its clade's number.
 
-        The clades, in preorder, are those that cross `age`. For smooth rates the weights come from
-        Chebyshev interpolation, which needs twice a Gauss rule's nodes but can share them.
+        For smooth rates the weights come from Chebyshev interpolation, which needs twice a Gauss
+        rule's nodes but can share them.
         """
-        nodes = np.flatnonzero(tree.child_counts)
-        nodes = nodes[tree.ages[nodes] <= tree.ages[clades].max()]
-        owners, rows = np.searchsorted(clades, nodes, side="right") - 1, size_class(len(clades))
-        counts = tree.child_counts[nodes] - 1.0
-        splits = np.bincount(owners, counts, rows).astype(float)
-        if self._exact or len(self._breaks):
-            room = (0, self._all - len(nodes))
-            return (
-                np.pad(tree.ages[nodes], room),
-                np.pad(counts, room),
-                splits,
-                np.pad(owners, room),
-            )
+        (ages, counts), rows = terms[:2], len(allowed) - 1
+        splits: Any = np.bincount(owners, counts, rows).astype(float)
+        if self._exact or len(self._breaks) or len(terms) > 2:
+            table = padding(terms, self._all)
+            table[:, : len(ages)] = terms
+            padded: Any = np.pad(owners, (0, self._all - len(ages)))
+            return Candidates(table[0], table[1], splits, allowed, padded, *table[2:])
 
         grid = AgeGrid(age, -1e-3 * age, 2 * SPLIT_NODES)
         # Splits at the present are left to their number, which is exact however steep the summand.
-        terms = grid.polynomials(tree.ages[nodes], counts * (tree.ages[nodes] > 0))
-        moments = np.column_stack([np.bincount(owners, one, rows) for one in terms])
-        return grid.ages, moments @ grid.coefficients, splits, None
+        polynomials = grid.polynomials(ages, counts * (ages > 0))
+        moments = np.column_stack([np.bincount(owners, one, rows) for one in polynomials])
+        return Candidates(grid.ages, moments @ grid.coefficients, splits, allowed)  # type: ignore[arg-type]
+
+    def _split_rule(self, terms: Floats, pole: float) -> Floats:
+        return self._rule(terms[0], terms[1], SPLIT_NODES, pole)
+
+    def _birth_width(self, births: int) -> int:
+        return self._width(BIRTH_NODES)
+
+    def _birth_rule(self, terms: Floats, width: int) -> Floats:
+        return self._rule(terms[0], terms[1], BIRTH_NODES, birth_pole(terms[0]))
 
     def _width(self, nodes: int) -> int:
         return self._all if self._exact else nodes * (len(self._breaks) + 1)
@@ -200,6 +207,15 @@ class AgeRules:
         rule = np.zeros((2, self._width(nodes)))
         rule[:, : len(found[0])] = found
         return rule
+
+
+def padding(like: Floats, *shape: int) -> Floats:
+    """Terms of no weight. Their fraction, if they have one, is 1."""
+    return np.multiply.outer([0.0, 0.0, 1.0][: len(like)], np.ones(shape))
+
+
+def birth_pole(ages: Floats) -> float:
+    return float(ages.min(initial=np.inf) - 0.03 * ages.max(initial=0.0))
 
 
 def _gauss_rule(ages: Floats, weights: Floats, nodes: int, pole: float) -> tuple[Floats, Floats]:

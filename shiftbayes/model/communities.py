@@ -222,7 +222,7 @@ class Community:
             shape=limits.shape,
             bounds=limits.bounds,
             missing=self.missing.sum(),
-            sampling=process.sampling,
+            sampling=process.sampling[regimes[0]],
             effort=limits.effort,
             corrected=process.likelihood == "corrected",
         )
@@ -243,7 +243,8 @@ class Community:
             own = tuple(self.missing)
             log = present.log[own] - log_binomial(self.tips, self.missing).sum()
             return Scaled(log, _trusted(present.factor[own])).sum()
-        log = self.tips.sum() * jnp.log(process.sampling) + xlogy(1.0 * total, 1 - process.sampling)
+        sampling = process.sampling[self.makeup.regimes[0]]
+        log = self.tips.sum() * jnp.log(sampling) + xlogy(1.0 * total, 1 - sampling)
         return Scaled(present.log + log, _trusted(present.factor)).sum()
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shiftbayes.errors import InputError
 from shiftbayes.model.age_rules import Floats, size_class
 from shiftbayes.model.communities import Community, Formula, Makeup
 from shiftbayes.model.laws import Laws, depends_on_diversity, epoch_ends, formula_of
@@ -17,13 +18,22 @@ from shiftbayes.model.shift import MAIN, MappedShift, UnmappedShift
 
 def counted_regimes(laws: Laws, lineages: Lineages, shared: bool) -> list[list[str]]:
     """The members of each community. The other regimes keep their closed forms."""
-    if shared:
-        return [list(laws)]
-    return [
+    groups = [
         [regime]
         for regime, pair in laws.items()
         if depends_on_diversity(pair) or missing_in(lineages.missing, regime)
     ]
+    if groups and (lineages.named_clades or lineages.fractions.priors):
+        raise InputError(
+            "Diversity dependence takes a known sampling fraction for each regime, and neither "
+            "named clades nor a prior on a fraction. Give numbers, or counts of missing species."
+        )
+    if shared and len(set(lineages.sampling.values())) > 1:
+        raise InputError(
+            "Regimes that share one K must share one sampling fraction. Give counts of missing "
+            "species by regime, or give each regime its own K."
+        )
+    return [list(laws)] if shared else groups
 
 
 class Counting:

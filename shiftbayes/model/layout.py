@@ -32,15 +32,15 @@ def lay_out(
     lineages: Lineages, shifts: Sequence[Placed], condition: str, rules: AgeRules
 ) -> Question:
     if not shifts:
-        return NoShift(rules.splits(lineages.births[lineages.founders :]))
+        return NoShift(rules.splits(*lineages.terms_by_regime(())))
     _check_condition(lineages, shifts, condition)
     if (number := _unmapped(shifts)) is not None:
         return _unnamed(lineages, shifts, number, condition, rules)
     if len(shifts) > 1:
         return _several(lineages, shifts, condition, rules)
-    main, shifted = lineages.splits_by_regime(shifts)
-    births = _birth_table(lineages, shifts[0], np.append(lineages.births[0], main), rules)
-    return NamedLineage(rules.splits(main[lineages.founders - 1 :]), rules.splits(shifted), births)
+    main, shifted = lineages.terms_by_regime(shifts)
+    births = _birth_table(lineages, shifts[0], lineages.with_founders(main), rules)
+    return NamedLineage(rules.splits(main), rules.splits(shifted), births)
 
 
 def lay_out_counted(
@@ -98,12 +98,12 @@ def _several(
             f"Condition {condition!r} takes at most {MOST_SHIFTS} shifts out of the main regime, "
             f"not {crown_shifts}. Use condition 'all', or give a stem age."
         )
-    splits = lineages.splits_by_regime(shifts)
+    splits = lineages.terms_by_regime(shifts)
+    births = [lineages.with_founders(splits[0], first=False), *splits[1:]]
     tables = [
-        _birth_table(lineages, s, splits[p], rules) for s, p in zip(shifts, parents, strict=True)
+        _birth_table(lineages, s, births[p], rules) for s, p in zip(shifts, parents, strict=True)
     ]
-    splits[0] = splits[0][lineages.founders - 1 :]
-    stacked = _stack([rules.splits(ages) for ages in splits])
+    stacked = _stack([rules.splits(terms) for terms in splits])
     return SeveralShifts(np.array(parents), stacked, stack_tables(tables), hidden, crown_shifts)  # type: ignore[arg-type]
 
 
@@ -144,17 +144,35 @@ def _unnamed(
     shift: Any = shifts[number]
     allowed = _allowed(lineages, shifts, number, condition)
     if len(shifts) == 1:
-        ages, weights, counts, split_owners = rules.clades(lineages.tree, shift.nodes, shift.age)
+        (whole,) = lineages.terms_by_regime(())
         return UnnamedLineage(
-            rules.splits(lineages.births[lineages.founders :]),
-            Candidates(ages, weights, counts, allowed, split_owners),  # type: ignore[arg-type]
-            _birth_table(lineages, shift, lineages.births, rules),
+            rules.splits(whole),
+            _candidates(lineages, shift, allowed, rules),
+            _birth_table(lineages, shift, lineages.with_founders(whole), rules),
+        )
+    if lineages.named_clades:
+        raise InputError(
+            "With named clades, a shift on an unnamed lineage cannot stand beside other shifts. "
+            "Name its clade too, or use `search`."
         )
 
     def term(given: Sequence[Placed], hidden: Any) -> SeveralShifts:
         return _several(lineages, given, condition, rules, hidden)
 
     return UnnamedAmongSeveral(_each_lineage(shifts, number, allowed, term)[0], allowed, number)
+
+
+def _candidates(
+    lineages: Lineages, shift: UnmappedShift, allowed: Any, rules: AgeRules
+) -> Candidates:
+    nodes, terms = lineages.terms
+    inside = terms[0] <= lineages.tree.ages[shift.nodes].max()
+    clades = np.searchsorted(shift.nodes, nodes[inside], side="right") - 1
+    found = rules.clades(terms[:, inside], clades, allowed, shift.age)
+    if not lineages.named_clades:
+        return found
+    own: Any = np.resize(lineages.fractions.by_node[shift.nodes], len(found.splits))
+    return found._replace(lineage_sampling=own)
 
 
 def _each_lineage(

@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from shiftbayes.likelihood.named_clades import crown_fraction, log_founders
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import require_float64
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.communities import Limits
 from shiftbayes.model.counted_regimes import CountedRegimes
 from shiftbayes.model.diversity_laws import crowding_of
+from shiftbayes.model.fractions import CROWN, decoded
 from shiftbayes.model.questions import (
     Answer,
     AtMostOneShift,
@@ -33,17 +35,19 @@ class Likelihood:
     What depends on the tree, the sampling fraction or a fixed value is an array of constant shape.
     Only the kind of question is static, so only a new kind compiles a new program.
 
-    `rates` and `age_places` point into the free parameters followed by `constants`. The laws take
+    `sampling` and `founders` are as in `Fractions`. `rates` and the other places point into the free parameters followed by `constants`. The laws take
     each K as its crowding; `capacities` has the place of each free K that is not given as one, and
     whether its law is a power law.
     """
 
     origin: Origin
     sampling: Array
+    founders: Array | None
     question: Question
     rates: ConstantTable | VaryingTable
     constants: Floats
     age_places: tuple[int, ...] = field(metadata={"static": True})
+    fraction_places: tuple[int, ...] = field(metadata={"static": True})
     condition: str = field(metadata={"static": True})
     kind: str = field(metadata={"static": True})
     capacities: tuple[tuple[int, bool], ...] = field(metadata={"static": True})
@@ -71,6 +75,14 @@ class Likelihood:
         few = isinstance(self.rates, ConstantTable) and isinstance(self.question, AtMostOneShift)
         values: Any = [*parts[0], *parts[1]] if few else jnp.concatenate(parts)
         settings = self.age_places, self.condition, self.kind
-        return self.question.answer(
-            Process(values, self.rates, self.sampling, self.origin, *settings)
-        )
+        uncertain = jnp.array([values[place] for place in self.fraction_places])
+        sampling = jnp.asarray(decoded(self.sampling, uncertain, jnp))
+        process = Process(values, self.rates, sampling, uncertain, self.origin, *settings)
+        if self.founders is None:
+            return self.question.answer(process)
+        founders = decoded(self.founders, uncertain, jnp)
+        sampling = jnp.where(self.sampling == CROWN, crown_fraction(founders), sampling)
+        process = replace(process, sampling=sampling)
+        value, shares = self.question.answer(process)
+        own = log_founders(process.regime(0), self.origin, founders, condition=self.condition)
+        return value + own, shares

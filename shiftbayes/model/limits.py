@@ -45,7 +45,7 @@ def hidden_bounds(
             tips = lineages.tree.tips if unmapped else sizes[name] + 1
             missing = missing_in(lineages.missing, name)
             if chosen.get(name) is None:
-                unsampled = missing + 1.5 * tips * (1 / lineages.sampling - 1)
+                unsampled = missing + 1.5 * tips * (1 / lineages.sampling[name] - 1)
                 spare = (30, 16, 8)[min(len(group), 3) - 1]
                 wanted = (1.2 * unsampled + 0.14 * tips + spare) / ROUGHER
             else:
@@ -80,8 +80,9 @@ def limits_of(
             blocks = 2 + makeup.parents.count(0) * (makeup.crown and condition != "all")
             if (cells := blocks * (exact + graded) ** len(group)) > MOST_STATES:
                 raise _too_large(group, f"condition on a grid of {cells:,} states")
+            sampling = lineages.sampling[group[0]]
             grid = count_grid(
-                exact + graded, int(fine * exact), int(fine * graded), lineages.sampling, blocks
+                exact + graded, int(fine * exact), int(fine * graded), sampling, blocks
             )
         species = lineages.tree.tips + sum(shape)
         budget = min(min(resolution, 8) ** 2 * (1e5 + 200 * species), MOST_WORK / states)
@@ -101,7 +102,7 @@ def _nodes(makeup: Makeup) -> tuple[int, int]:
 
 
 def _too_large(group: list[str], need: str) -> TooLargeError:
-    remedy = "Give each regime its own K" if len(group) > 1 else "Give a fraction and not counts"
+    remedy = "Give each regime its own K" if len(group) > 1 else "Use constant rates and a fraction"
     return TooLargeError(
         f"The likelihood of {listing(group)} would have to {need}, which is past the limit. "
         f"{remedy}, fit a smaller or better sampled clade, or give lower rates or narrower priors."

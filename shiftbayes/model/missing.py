@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shiftbayes.errors import InputError, listing, whole_number
+from shiftbayes.model.fractions import Fractions
 from shiftbayes.model.placement import Placed
 from shiftbayes.model.shift import MAIN, UnmappedShift
 
 Missing = int | dict[str, int] | None  # in total, or for every regime
 
 
-def check_missing(given: Any, shifts: Sequence[Placed], sampling: float) -> Missing:
+def check_missing(given: Any, shifts: Sequence[Placed], fractions: Fractions) -> Missing:
     if given is None:
         return None
     names = [MAIN, *(shift.name for shift in shifts)]
@@ -28,7 +29,7 @@ def check_missing(given: Any, shifts: Sequence[Placed], sampling: float) -> Miss
         counts: Any = {name: _count(given.get(name, 0)) for name in names}
     else:
         counts = _count(given)
-    if sampling < 1 and total_missing(counts):
+    if any(fractions.by_regime < 1) and total_missing(counts):
         raise InputError("Give either a sampling fraction or counts of missing species, not both.")
     return counts
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,14 +12,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from shiftbayes.conditions import check_condition, check_sampling
+from shiftbayes.conditions import check_condition
 from shiftbayes.errors import InputError, finite_number, listing, whole_number
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import require_float64
-from shiftbayes.model.age_rules import AgeRules, Floats
+from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.communities import Limits
 from shiftbayes.model.counting import Counting, counted_regimes
 from shiftbayes.model.diversity_laws import crowding_of
+from shiftbayes.model.fractions import Fractions
 from shiftbayes.model.laws import (
     CONSTANT,
     RATES,
@@ -43,7 +45,9 @@ from shiftbayes.model.refinement import (
     with_enough_states,
 )
 from shiftbayes.model.regulation import Regulation, regulations_of
+from shiftbayes.model.sampling import CladeSampling, sampling_on
 from shiftbayes.model.shift import MAIN, Shift, UnmappedShift
+from shiftbayes.model.uneven_rules import rules_for
 from shiftbayes.trees.dated_tree import DatedTree
 
 LIKELIHOODS = ("corrected", "recompute", "pass-up")
@@ -71,7 +75,9 @@ class Model:
             leave tips, Pc0); "subclade" (so does every shifted lineage, Pc1); or "all" (and both
             crown lineages and every regime keep tips of their own, Pc2). The default is "subclade"
             for observed shifts, and otherwise "crown".
-        sampling: The chance that a living species is in the tree.
+        sampling: The chance that a living species is in the tree; a NumPyro distribution as its
+            prior, which adds `sampling_M`; or for named clades a `CladeSampling`, or a table from
+            `read_sampling`. A `Shift` can have its own.
         missing: In place of `sampling`, how many living species are not in the tree: in total, or
             by regime, such as `{"M": 6, "S": 3}`. The conditioning is then on living species,
             sampled or not.
@@ -104,7 +110,7 @@ class Model:
         epochs: Sequence[float] = (),
         shared_diversity: bool = False,
         condition: str | None = None,
-        sampling: float = 1.0,
+        sampling: Any = 1.0,
         missing: int | Mapping[str, int] | None = None,
         stem_age: float | None = None,
         likelihood: str = "corrected",
@@ -119,14 +125,17 @@ class Model:
         if not all(isinstance(shift, Shift) for shift in shifts):
             raise InputError("A model's shifts must be a list of Shift objects.")
         self.tree = tree
-        self.sampling = check_sampling(sampling)
+        self.sampling = sampling_on(tree, sampling)
         self.stem_age = _check_stem_age(tree, stem_age)
         observed = all(shift.lineage in (None, "observed") for shift in shifts)
         self.condition = check_condition(condition, shifts=len(shifts), observed=observed)
-        self.likelihood = _check_likelihood(likelihood, shifts, observed)
+        named_clades = isinstance(self.sampling, CladeSampling)
+        self.likelihood = _check_likelihood(likelihood, shifts, observed, named_clades)
         self.shifts = tuple(place_all(shifts, tree, self.stem_age))
         self.resolution = whole_number(resolution, "The resolution", 1)
-        self.missing = check_missing(missing, self.shifts, self.sampling)
+        own = [shift.sampling for shift in shifts]
+        self.fractions = Fractions(tree, 1 + (stem_age is None), self.sampling, self.shifts, own)
+        self.missing = check_missing(missing, self.shifts, self.fractions)
         self.shared_diversity = bool(shared_diversity)
         self.arguments: dict[str, Any] = {
             "tree": tree,
@@ -145,7 +154,7 @@ class Model:
             "hidden_species": hidden_species,
         }
 
-        self.lineages = Lineages(tree, self.stem_age, self.sampling, self.missing)
+        self.lineages = Lineages(tree, self.stem_age, self.shifts, self.fractions, self.missing)
         self.typical_rate = self.lineages.typical_rate
         origin_age = self.lineages.births[0]
         self.oldest = {MAIN: float(origin_age)} | {s.name: s.ages[1] for s in self.shifts}
@@ -174,11 +183,13 @@ class Model:
         self._copies: dict[Any, Any] = {}
         self.likelihood_function = Likelihood(
             Origin(origin_age, np.float64(self.lineages.founders)),  # type: ignore[arg-type]
-            np.float64(self.sampling),  # type: ignore[arg-type]
+            self.fractions.by_regime,  # type: ignore[arg-type]
+            self.fractions.founders,
             self._question(hidden_species),
             self.rate_table(self.resolution),
             np.array(list(constants.values()), dtype=float),
             age_places=tuple(places[f"age_{shift.name}"] for shift in self.shifts),
+            fraction_places=tuple(self._places[name] for name in self.fractions.priors),
             condition=self.condition,
             kind=self.likelihood,
             capacities=tuple(
@@ -190,7 +201,7 @@ class Model:
 
     def _question(self, hidden_species: Any) -> Question:
         lineages, shifts = self.lineages, self.shifts
-        arguments = lineages, shifts, self.condition, AgeRules(self._closed_laws, self.tree.tips)
+        arguments = lineages, shifts, self.condition, rules_for(self._closed_laws, lineages)
         groups = counted_regimes(self.laws, lineages, self.shared_diversity)
         self.hidden_species = (
             hidden_bounds(hidden_species, groups, lineages, shifts) if groups else {}
@@ -269,6 +280,23 @@ class Model:
         """A model with some of this one's arguments changed."""
         return Model(**self.arguments | changes)
 
+    def with_known_fractions(self, params: Mapping[str, float] | None = None) -> "Model":
+        """Each uncertain fraction as in `params`, as fixed, or else at its prior's median."""
+        if not (names := self.fractions.priors):
+            return self
+        free = self.fractions.medians | dict(params or {})
+        values = self.parameters.complete(dict.fromkeys(self.parameters.free_names, 0.0) | free)
+        sampling, own = self.fractions.known(values)
+        pairs = zip(self.arguments["shifts"], own, strict=True)
+        return self.replace(
+            sampling=sampling,
+            shifts=[replace(shift, sampling=fraction) for shift, fraction in pairs],
+            **{
+                key: {n: value for n, value in self.arguments[key].items() if n not in names}
+                for key in ("fixed", "tied")
+            },
+        )
+
     @cached_property
     def varies(self) -> bool:
         """Whether any rate depends on time."""
@@ -290,11 +318,14 @@ class Model:
     def settings(self) -> dict[str, Any]:
         """The question in plain values, for the record of a run."""
         return {
-            "shifts": [shift.settings for shift in self.shifts],
+            "shifts": [
+                shift.settings | own
+                for shift, own in zip(self.shifts, self.fractions.shift_settings, strict=True)
+            ],
             "rates": {r: {one.rate: one.settings for one in pair} for r, pair in self.laws.items()},
             "likelihood": self.likelihood,
             "condition": self.condition,
-            "sampling": self.sampling,
+            **self.fractions.settings,
             "missing": self.missing,
             "shared_diversity": self.shared_diversity,
             "hidden_species": self.hidden_species,
@@ -374,7 +405,7 @@ class Model:
             return self_checked(self.precise) if self.hidden_species else self.likelihood_function
 
 
-def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool) -> str:
+def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool, clades: bool) -> str:
     if name not in LIKELIHOODS:
         raise InputError(f"Unknown likelihood {name!r}. Choose from {listing(LIKELIHOODS)}.")
     if name != "corrected" and shifts and not observed:
@@ -386,6 +417,11 @@ def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool) -> str
         raise InputError(
             "'pass-up' is not defined for several shifts, whose extinction probabilities would "
             "meet at a node. Use 'recompute'."
+        )
+    if name == "pass-up" and clades:
+        raise InputError(
+            "'pass-up' is not defined for named clades: its value would depend on which daughter's "
+            "extinction probability is passed. Leave the likelihood at its default."
         )
     return name if shifts else "corrected"  # without a shift they are all Nee's
 

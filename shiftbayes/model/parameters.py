@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shiftbayes.conditions import check_sampling
 from shiftbayes.errors import InputError, finite_number, listing, nearest_names
 from shiftbayes.model.diversity_laws import DiversityLaw, check_capacity
 
@@ -16,7 +17,7 @@ class Parameter:
     Attributes:
         name: Such as "lambda_M".
         kind: "speciation", "extinction", "slope", "capacity" (K), "coefficient" (of a user's
-            function) or "age".
+            function), "fraction" (of sampling) or "age".
         typical: A rough size from the tree, in its unit of time. It sets starting points and
             step sizes, never a result.
         splits: How many splits inform it.
@@ -57,11 +58,17 @@ class Parameter:
             return 0.0
         if self.kind == "capacity":
             return 2 * self.typical
-        return self.typical if self.is_rate else (self.lower + self.upper) / 2
+        return (
+            self.typical
+            if self.is_rate or self.kind == "fraction"
+            else (self.lower + self.upper) / 2
+        )
 
     def check(self, value: Any) -> float:
         if self.kind == "capacity":
             return check_capacity(value, self.name)
+        if self.kind == "fraction":
+            return check_sampling(value, self.name)
         number = finite_number(value, self.name)
         if not self.lower <= number <= self.upper:
             allowed = "must not be negative"

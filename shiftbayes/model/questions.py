@@ -20,6 +20,7 @@ from shiftbayes.likelihood.several_shifts import (
 from shiftbayes.likelihood.single_shift import single_shift_log_likelihood
 from shiftbayes.likelihood.unmapped import Candidates, summed, unmapped_log_likelihood
 from shiftbayes.model.age_rules import FEWEST_ROWS, BirthTable
+from shiftbayes.model.fractions import decoded
 from shiftbayes.model.rate_tables import ConstantTable, VaryingTable
 
 Answer = tuple[Array, Array | None]  # the log-likelihood, and any candidates' shares of it
@@ -28,11 +29,15 @@ Answer = tuple[Array, Array | None]  # the log-likelihood, and any candidates' s
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Process:
-    """What the parameters and the settings make of the model. `values` is a vector or a list."""
+    """What the parameters and the settings make of the model. `values` is a vector or a list.
+
+    `sampling` is by regime, and `uncertain` has the values of the uncertain fractions.
+    """
 
     values: Any
     rates: ConstantTable | VaryingTable
     sampling: Array
+    uncertain: Array
     origin: Origin
     age_places: tuple[int, ...] = field(metadata={"static": True})
     condition: str = field(metadata={"static": True})
@@ -42,7 +47,14 @@ class Process:
         return replace(self, values=values)
 
     def regime(self, number: Any) -> Regime:
-        return Regime(self.rates.of(self.values, number), self.sampling)
+        return Regime(self.rates.of(self.values, number), self.sampling[number])
+
+    def sampled(self, arrays: Any) -> Any:
+        """`arrays` with the values of any uncertain fractions put in."""
+        codes = {name: getattr(arrays, name, None) for name in ("sampling", "lineage_sampling")}
+        return arrays._replace(
+            **{n: decoded(c, self.uncertain, jnp) for n, c in codes.items() if c is not None}
+        )
 
     @property
     def ages(self) -> Any:
@@ -58,10 +70,10 @@ class Process:
     def one_shift(self, function: Callable[..., Any], births: BirthTable, **arrays: Any) -> Any:
         return function(
             *(self.regime(0), self.regime(1), self.origin, self.ages[0]),
-            births=births.crossing(self.ages[0]),
+            births=self.sampled(births.crossing(self.ages[0])),
             condition=self.condition,
             likelihood=self.likelihood,
-            **arrays,
+            **{name: self.sampled(one) for name, one in arrays.items()},
         )
 
 
@@ -69,8 +81,8 @@ class NoShift(NamedTuple):
     splits: WeightedAges
 
     def answer(self, process: Process) -> Answer:
-        main, origin = process.regime(0), process.origin
-        return nee_log_likelihood(main, origin, self.splits, condition=process.condition), None
+        main, origin, splits = process.regime(0), process.origin, process.sampled(self.splits)
+        return nee_log_likelihood(main, origin, splits, condition=process.condition), None
 
 
 class NamedLineage(NamedTuple):
@@ -96,15 +108,18 @@ class UnnamedLineage(NamedTuple):
 
     def only(self, row: int) -> "UnnamedLineage":
         """With one candidate, or for row -1 the unobserved lineages, in the smallest arrays."""
-        ages, weights, splits, _, owners = self.candidates
+        ages, weights, splits, _, owners, sampling, own = self.candidates
         alone: Any = np.arange(FEWEST_ROWS) == 0
         if owners is None:
             weights = np.outer(alone, weights[row])  # type: ignore[assignment]
         else:
             weights, owners = weights * (owners == row), 0 * owners
         allowed: Any = np.append(alone & (row >= 0), row < 0)
+        own = None if own is None else np.full(FEWEST_ROWS, own[row])  # type: ignore[assignment]
         return self._replace(
-            candidates=Candidates(ages, weights, alone * splits[row], allowed, owners)
+            candidates=Candidates(
+                ages, weights, alone * splits[row], allowed, owners, sampling, own
+            )
         )
 
 
@@ -126,8 +141,8 @@ class SeveralShifts:
         shifts = self._shifts(process)
         return several_shifts_log_density(
             *(process.regimes, process.origin, shifts),
-            splits=self.splits,
-            births=jax.vmap(BirthTable.crossing)(self.births, shifts.ages),
+            splits=process.sampled(self.splits),
+            births=process.sampled(jax.vmap(BirthTable.crossing)(self.births, shifts.ages)),
             likelihood=process.likelihood,
             hidden=self.hidden,
             included=included,

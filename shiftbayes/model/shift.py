@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftbayes.errors import InputError, finite_number, listing
+from shiftbayes.model.sampling import Fraction, check_fraction
 from shiftbayes.trees.clades import common_ancestor
 from shiftbayes.trees.dated_tree import DatedTree
 
@@ -28,6 +29,8 @@ class Shift:
             (eq. 21), "unobserved" for one that left no tip (eq. 22), or "any" (eq. 23).
         name: What the regime's parameters end in; By default it is "S", or "S1", "S2", ...
             in a model with several shifts.
+        sampling: The chance that a living species of the new regime is in the tree, or a NumPyro
+            distribution as its prior. By default it is that of the lineage before the shift.
     """
 
     tips: Sequence[str] = ()
@@ -35,6 +38,7 @@ class Shift:
     _: KW_ONLY
     lineage: str | None = None
     name: str | None = None
+    sampling: Fraction | None = None
 
     def __post_init__(self) -> None:
         tips = (self.tips,) if isinstance(self.tips, str) else tuple(self.tips or ())
@@ -47,6 +51,9 @@ class Shift:
             object.__setattr__(self, "age", finite_number(self.age, "A shift's age"))
         if self.name is not None:
             check_shift_name(self.name)
+        if self.sampling is not None:
+            fraction = check_fraction(self.sampling, "A shift's sampling fraction")
+            object.__setattr__(self, "sampling", fraction)
 
     def _check_lineage(self, tips: tuple[str, ...]) -> None:
         if self.lineage not in LINEAGES:

@@ -10,8 +10,10 @@ from shiftbayes.errors import InputError, finite_number, listing, whole_number
 from shiftbayes.model.diversity_laws import check_capacity
 from shiftbayes.model.laws import Laws, parameter_names, resolve_laws
 from shiftbayes.model.regulation import regulations_of
+from shiftbayes.model.sampling import CladeSampling, is_uncertain
 from shiftbayes.model.shift import MAIN, check_shift_name, default_names
 from shiftbayes.seeds import resolve_seed
+from shiftbayes.simulation.naming import RandomClades
 from shiftbayes.simulation.scenario import MAX_SPECIES, Event, Scenario, Simulation
 
 
@@ -26,7 +28,7 @@ def simulate(
     epochs: Sequence[float] = (),
     shared_diversity: bool = False,
     condition: str | None = None,
-    sampling: float = 1.0,
+    sampling: float | Mapping[str, float] | RandomClades = 1.0,
     seed: int | None = None,
     replicate: int = 0,
     max_species: int = MAX_SPECIES,
@@ -47,7 +49,9 @@ def simulate(
         epochs: As in `Model`.
         shared_diversity: As in `Model`.
         condition: "crown", "subclade" or "all", with the meaning and default that `Model` has.
-        sampling: The chance that a living species is in the tree.
+        sampling: The chance that a living species is in the tree; that by regime, such as
+            `{"M": 0.9, "S": 0.2}`, where a shift that is left out keeps its parent's; or
+            `RandomClades`.
         seed: The same seed and `replicate` give the same tree.
         replicate: The number of this tree in a series. Each has its own random stream.
         max_species: A run that passes this many species, living and extinct, is an error.
@@ -64,14 +68,16 @@ def simulate(
             "Simulate under 'crown', 'subclade' or 'all'."
         )
     laws = resolve_laws(rates, epochs, starts, bool(shared_diversity))
+    values = _check_params(params, laws, starts)
+    events = _events(starts, within or {}, optional=condition == "crown")
     scenario = Scenario(
         laws,
-        _check_params(params, laws, starts),
-        _events(starts, within or {}, optional=condition == "crown"),
+        values,
+        events,
         origin_age=origin_age,
         founders=founders,
         condition=condition,
-        sampling=check_sampling(sampling),
+        sampling=_check_sampling(sampling, events),
         shared_diversity=bool(shared_diversity),
         max_species=whole_number(max_species, "The limit on species", 2),
     )
@@ -111,6 +117,26 @@ def _events(starts: dict[str, float], within: Mapping[str, str], *, optional: bo
                 f"the younger, but their ages are {starts[name]:g} and {starts[parent]:g}."
             )
     return [Event(n, within.get(n, MAIN), age, optional) for n, age in starts.items() if n != MAIN]
+
+
+def _check_sampling(given: Any, events: list[Event]) -> dict[str, float] | RandomClades:
+    if isinstance(given, RandomClades):
+        return given
+    if isinstance(given, CladeSampling) or hasattr(given, "on") or is_uncertain(given):
+        raise InputError(
+            "A simulation needs known fractions, and its tips have no names yet. Give a number, "
+            "numbers by regime, or RandomClades."
+        )
+    given = given if isinstance(given, Mapping) else {MAIN: given}
+    fractions = {MAIN: check_sampling(given.get(MAIN, 1.0))}
+    for event in sorted(events, key=lambda event: -event.age):
+        fractions[event.name] = check_sampling(given.get(event.name, fractions[event.parent]))
+    if unknown := [name for name in given if name not in fractions]:
+        raise InputError(
+            f"A sampling fraction was given for {unknown[0]!r}, which is no regime. The simulation "
+            f"has {listing(fractions)}."
+        )
+    return fractions
 
 
 def _check_params(

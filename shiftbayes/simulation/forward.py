@@ -155,14 +155,14 @@ class History:
 
     def reconstruct(
         self, regimes: dict[int, str], origin_age: float
-    ) -> tuple[DatedTree, list[str]]:
-        """The tree of the branches in `regimes`, and each tip's regime, which begins its label."""
+    ) -> tuple[DatedTree, list[int]]:
+        """The tree of the branches in `regimes`, and each tip's branch. Labels begin with regimes."""
         children: dict[int, list[int]] = {}
         for branch in sorted(self.ancestors(list(regimes))):
             children.setdefault(self.parents[branch], []).append(branch)
         parents: list[int] = []
         ages: list[float] = []
-        tips: list[str] = []
+        tips: list[int] = []
         pending = [(-1, -1)]
         while pending:
             branch, parent = pending.pop()
@@ -172,8 +172,8 @@ class History:
                 pending.extend((child, len(parents)) for child in children[branch])
                 ages.append(self.split_ages.get(branch, origin_age))
             else:
-                tips.append(regimes[branch])
+                tips.append(branch)
                 ages.append(0.0)
             parents.append(parent)
-        labels = tuple(numbered(regime, number) for number, regime in enumerate(tips, 1))
+        labels = tuple(numbered(regimes[tip], number) for number, tip in enumerate(tips, 1))
         return DatedTree(np.array(parents), np.array(ages), labels), tips

@@ -3,15 +3,18 @@
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shiftbayes.errors import InputError
 from shiftbayes.model.laws import CONSTANT, Laws, RegimeRate, depends_on_diversity
+from shiftbayes.model.sampling import CladeSampling
 from shiftbayes.model.shift import MAIN, Shift
 from shiftbayes.simulation.competition import CountedRates, compete
 from shiftbayes.simulation.forward import ALL, History, Rates, Sampling, Schedule, TabledRates
+from shiftbayes.simulation.naming import RandomClades
 from shiftbayes.trees.dated_tree import DatedTree
 
 MAX_SPECIES = 1_000_000
@@ -29,6 +32,7 @@ class Simulation:
         condition: The conditioning that was applied.
         seed: With `replicate`, what repeats this tree.
         missing: By regime, how many living species are not in the tree.
+        sampling: Ready for `Model`: the main regime's fraction, or the named clades.
     """
 
     tree: DatedTree
@@ -37,6 +41,7 @@ class Simulation:
     seed: int
     replicate: int
     missing: dict[str, int] = field(default_factory=dict)
+    sampling: float | CladeSampling = 1.0
 
 
 class Event(NamedTuple):
@@ -60,12 +65,15 @@ class Scenario:
         origin_age: float,
         founders: int,
         condition: str,
-        sampling: float | Mapping[str, float],
+        sampling: float | Mapping[str, float] | RandomClades,
         shared_diversity: bool = False,
         max_species: int = MAX_SPECIES,
     ) -> None:
         self.events, self.condition, self.shared = events, condition, shared_diversity
-        fractions = sampling if isinstance(sampling, Mapping) else dict.fromkeys(laws, sampling)
+        self._naming = sampling if isinstance(sampling, RandomClades) else None
+        fractions: Any = sampling
+        if not isinstance(sampling, Mapping):
+            fractions = dict.fromkeys(laws, 1.0 if self._naming else sampling)
         self._samplings = {name: Sampling(name, fractions[name]) for name in laws}
         self.origin_age, self.founders, self.max_species = origin_age, founders, max_species
         self._starts = {MAIN: origin_age} | {event.name: event.age for event in events}
@@ -83,8 +91,15 @@ class Scenario:
     def run(self, seed: int, replicate: int, attempt: int = 0) -> Simulation:
         rng = random.Random(f"{seed}/{replicate}" + f"/{attempt}" * bool(attempt))
         history = History(self.founders, self.max_species, rng)
-        tips = self._regime(MAIN, list(range(self.founders)), history, rng)
-        tree, regimes = history.reconstruct(tips, self.origin_age)
+        sampling: Any = self._samplings[MAIN].fraction
+        if self._naming:
+            tips, clades = self._named_and_sampled(self._naming, history, rng)
+        else:
+            tips = self._regime(MAIN, list(range(self.founders)), history, rng)
+        tree, branches = history.reconstruct(tips, self.origin_age)
+        if self._naming:
+            sampling = self._naming.found_in(tree, [clades[branch] for branch in branches])
+        regimes = [tips[branch] for branch in branches]
         shifts = []
         for event in self.events:
             inside = self._descendants(event.name)
@@ -92,11 +107,36 @@ class Scenario:
                 label for label, one in zip(tree.labels, regimes, strict=True) if one in inside
             ]
             if span := list(dict.fromkeys(clade[:1] + clade[-1:])):
-                shifts.append(Shift(span, event.age, name=event.name))
+                own, before = (self._samplings[one].fraction for one in (event.name, event.parent))
+                fraction = None if own == before else own
+                shifts.append(Shift(span, event.age, name=event.name, sampling=fraction))
         missing = dict.fromkeys(self._starts, 0)
         for regime, count in history.unsampled:
             missing[regime] += count
-        return Simulation(tree, tuple(shifts), self.condition, seed, replicate, missing)
+        return Simulation(tree, tuple(shifts), self.condition, seed, replicate, missing, sampling)
+
+    def _named_and_sampled(
+        self, naming: RandomClades, history: History, rng: random.Random
+    ) -> tuple[dict[int, str], dict[int, int]]:
+        """The regime and the clade of each tip. What the living species fail, no sample meets."""
+        founders, mark = list(range(self.founders)), history.mark()
+        while True:
+            living = self._regime(MAIN, founders, history, rng)
+            tree, branches = history.reconstruct(living, self.origin_age)
+            clades, kept = naming.draw(tree, rng)
+            tips = {branch: living[branch] for branch in compress(branches, kept)}
+            found = set(tips.values())
+            needed = (
+                {event.name} if self.condition == "all" else self._descendants(event.name)
+                for event in self.events
+                if not event.optional
+            )
+            if self._succeeded({MAIN: founders}, tips, {}, history) and all(
+                names & found for names in needed
+            ):
+                history.unsampled += [(living[branch], 1) for branch in compress(branches, ~kept)]
+                return tips, dict(zip(branches, clades.tolist(), strict=True))
+            history.rewind(*mark)
 
     def _regime(
         self, name: str, founders: list[int], history: History, rng: random.Random
