@@ -1,19 +1,17 @@
 """A curve from a table, however a person or a spreadsheet saved it."""
 
-import csv
-import math
 import os
 import re
 
 from shiftbayes.errors import InputError, listing
 from shiftbayes.files import read_text
 from shiftbayes.model.curves import Curve
+from shiftbayes.model.rows import MISSING, SEPARATORS, cut, is_number, number, numbered_lines
 
 _AGE_WORD, _AGE_HEADER, _THOUSANDS_OF_YEARS = (
     re.compile(rf"(?<![a-z])({words})(?![a-z])", re.IGNORECASE)
     for words in ("ages?|time", "ages?|time|ma|mya|myr|ka|kyr", "ka|kyr")
 )
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
 def read_curve(
@@ -44,41 +42,33 @@ def read_curve(
     ages, values = [], []
     for line, cells in rows:
         age, value = (cells[n] if n < len(cells) else "" for n in (age_place, value_place))
-        if cells == header or (value.casefold() in _MISSING and (not age or _is_number(age))):
+        if cells == header or (value.casefold() in MISSING and (not age or is_number(age))):
             continue
-        if not (_is_number(age) and _is_number(value)):
+        if not (is_number(age) and is_number(value)):
             raise InputError(
                 f"Line {line} of {path} has {listing([age, value])} for an age and a value. "
                 "Write both as plain numbers, or remove the line."
             )
-        ages.append(_number(age))
-        values.append(_number(value))
+        ages.append(number(age))
+        values.append(number(value))
     return Curve(ages, values, smooth=smooth)
 
 
 def _split(text: str) -> list[tuple[int, list[str]]]:
     """Numbered rows, cut at the first separator that makes most of them numbers."""
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
-    lines = [(n, line) for n, line in lines if not line.lstrip().startswith("#")]
+    lines = numbered_lines(text)
 
-    def cut(line: str, separator: str) -> list[str]:
-        line = " ".join(line.split()) if separator == " " else line
-        reader = csv.reader([line], delimiter=separator, skipinitialspace=True)
-        cells = [cell.strip() for cell in next(reader)]
+    def cells(line: str, separator: str) -> list[str]:
+        found = cut(line, separator)
         if separator == " ":  # a unit in brackets belongs to the word before it
-            cells = re.sub(r"\n(?=[(\[])", " ", "\n".join(cells)).split("\n")
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+            return re.sub(r"\n(?=[(\[])", " ", "\n".join(found)).split("\n")
+        return found
 
     def fit(separator: str) -> int:
-        return sum(_is_data(cut(line, separator)) for _, line in lines[:200])
+        return sum(_is_data(cells(line, separator)) for _, line in lines[:200])
 
-    try:
-        separator = max("\t;|, ", key=lambda one: (fit(one), one != ","))
-        return [(number, cut(line, separator)) for number, line in lines]
-    except csv.Error as error:
-        raise InputError(f"The curve's file is not a table: {error}.") from None
+    separator = max(SEPARATORS, key=lambda one: (fit(one), one != ","))
+    return [(n, cells(line, separator)) for n, line in lines]
 
 
 def _columns(
@@ -86,7 +76,7 @@ def _columns(
 ) -> tuple[int, int]:
     width = max(len(header), *(len(row) for row in rows if _is_data(row)))
     names = _names(header, rows, width, path)
-    filled = [n for n in range(width) if any(_is_number(r[n]) for r in rows if n < len(r))]
+    filled = [n for n in range(width) if any(is_number(r[n]) for r in rows if n < len(r))]
     places = [n for n in filled if names[n]] if len(filled) > 2 and header else filled
     headed = (n for words in (_AGE_WORD, _AGE_HEADER) for n in places if words.search(names[n]))
     age = next(headed, (places or filled)[0])
@@ -112,9 +102,9 @@ def _names(header: list[str], rows: list[list[str]], width: int, path: object) -
     rows = [row for row in rows if _is_data(row)]
     first = [row[0] for row in rows]
     row_names = len(set(first)) == len(first) and all(
-        not _is_number(cell) or (cell.isdigit() and int(cell) > 0) for cell in first
+        not is_number(cell) or (cell.isdigit() and int(cell) > 0) for cell in first
     )
-    numbers_beyond = any(_is_number(cell) for row in rows for cell in row[len(header) :])
+    numbers_beyond = any(is_number(cell) for row in rows for cell in row[len(header) :])
     if len(header) == width - 1 and numbers_beyond and row_names:  # as R writes them
         return ["", *header]
     names_beyond = len(header) > max(map(len, rows)) and any(map(_AGE_HEADER.search, header[1:]))
@@ -128,7 +118,7 @@ def _names(header: list[str], rows: list[list[str]], width: int, path: object) -
 
 def _check_commas(column: list[tuple[int, str]], path: object) -> None:
     """A comma is a decimal one only if it cannot be separating thousands."""
-    numbers = [(line, cell) for line, cell in column if _is_number(cell)]
+    numbers = [(line, cell) for line, cell in column if is_number(cell)]
     commas = [(line, cell) for line, cell in numbers if "," in cell]
     grouped = all(re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for _, cell in commas)
     if commas and (grouped or any("." in cell for _, cell in numbers)):
@@ -139,15 +129,4 @@ def _check_commas(column: list[tuple[int, str]], path: object) -> None:
 
 
 def _is_data(cells: list[str]) -> bool:
-    return sum(map(_is_number, cells)) >= 2
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        return math.isfinite(_number(cell))
-    except ValueError:
-        return False
-
-
-def _number(cell: str) -> float:
-    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    return sum(map(is_number, cells)) >= 2
