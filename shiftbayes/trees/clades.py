@@ -1,6 +1,6 @@
-"""Finding a clade from the names of its tips."""
+"""Finding tips and clades from the names of tips."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from shiftbayes.errors import InputError, listing, nearest_names
 from shiftbayes.trees.dated_tree import DatedTree
@@ -8,21 +8,31 @@ from shiftbayes.trees.dated_tree import DatedTree
 
 def common_ancestor(tree: DatedTree, names: Iterable[str]) -> int:
     """The youngest node that all the named tips descend from; for one name, the tip itself."""
-    nodes = [int(tree.tip_nodes[_find_tip(tree.label_positions, name)]) for name in names]
+    nodes = tree.tip_nodes[find_tips(tree, list(names))].tolist()
     first, ancestor = min(nodes), max(nodes)
     while ancestor > first:
         ancestor = int(tree.parents[ancestor])
     return ancestor
 
 
-def _find_tip(positions: dict[str, int], name: str) -> int:
-    if name in positions:
-        return positions[name]
+def look_up_tips(tree: DatedTree, names: Sequence[str]) -> list[int]:
+    """Each name's position in `tree.labels`; -1 if it fits no tip, or more than one."""
+    exact = tree.label_positions
     # Tree viewers show underscores as spaces, so people type either.
-    spaced = name.replace("_", " ")
-    alike = [label for label in positions if label.replace("_", " ") == spaced]
-    if len(alike) == 1:
-        return positions[alike[0]]
-    if nearest := alike or nearest_names(name, positions):
+    spaced: dict[str, int] = {}
+    if not all(name in exact for name in names):
+        for position, label in enumerate(tree.labels):
+            key = label.replace("_", " ")
+            spaced[key] = -1 if key in spaced else position
+    return [exact.get(name, spaced.get(name.replace("_", " "), -1)) for name in names]
+
+
+def find_tips(tree: DatedTree, names: Sequence[str]) -> list[int]:
+    """As `look_up_tips`, where every name must be a tip."""
+    positions = look_up_tips(tree, names)
+    if -1 not in positions:
+        return positions
+    name = names[positions.index(-1)]
+    if nearest := nearest_names(name, tree.labels):
         raise InputError(f"The tree has no tip {name!r}. The nearest names: {listing(nearest)}.")
-    raise InputError(f"The tree has no tip {name!r}. Use its labels: {listing(positions, 3)}.")
+    raise InputError(f"The tree has no tip {name!r}. Use its labels: {listing(tree.labels, 3)}.")
