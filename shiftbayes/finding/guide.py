@@ -9,7 +9,6 @@ a draw jumps between arrangements of several shifts that no chain of small moves
 import math
 from bisect import bisect_right
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -270,24 +269,31 @@ class Guide:
         """Fill `_log_after`. Returns the whole tree's log-likelihood for each state of the root."""
         pieces, decay = self.pieces, DECAY / setting.origin_age
 
-        def table(function: Any, ages: Floats, log_drained: float) -> Floats:
-            values = by_age_and_rates(
-                partial(function, setting.sampling), ages, *self.cells.centres
-            )
+        def table(function: Any, fractions: Floats, ages: Floats, log_drained: float) -> Floats:
+            values = by_age_and_rates(function, fractions, ages, *self.cells.centres)
             return np.column_stack([values, log_drained - decay * ages])
+
+        nodes, terms = setting.model.lineages.terms
+        ages, weights, fractions = setting.with_fractions(terms)
+        owners = pieces.firsts[nodes + 1] - 1  # the piece that ends in each term's node
+        log_split = math.log(SPLITS / setting.origin_age)
 
         tip = np.append(np.zeros(len(self._log_prior) - 1), math.log(KEPT_TIP))
         usual, crowded = self.costs.usual + self.costs.bonus, self.costs.alone + math.log(CROWDING)
         pending: dict[int, Floats] = {}
         for first in reversed(range(0, len(pieces), _BLOCK)):
             block = slice(first, first + _BLOCK)
-            ages, counts = pieces.middles[block], pieces.splits[block]
-            after = table(alone_table, ages, 0.0) + self._log_prior
-            log_split = math.log(SPLITS / setting.origin_age)
-            splits = list(table(split_table, pieces.young[block][counts > 0], log_split))
-            for row in reversed(range(len(ages))):
+            own = setting.fractions[pieces.nodes[block]]
+            after = table(alone_table, own, pieces.middles[block], 0.0) + self._log_prior
+            part = slice(*owners.searchsorted([first, first + _BLOCK]))
+            splits = table(split_table, fractions[part], ages[part], log_split)
+            for piece, weight, split in zip(
+                owners[part].tolist(), weights[part], splits, strict=True
+            ):
+                pending[piece] = pending.get(piece, 0.0) + weight * split
+            for row in reversed(range(len(after))):
                 piece = first + row
-                below = pending.pop(piece, tip) + (counts[row] * splits.pop() if counts[row] else 0)
+                below = pending.pop(piece, tip).copy()
                 after[row] = _normalised(after[row] + below)
                 odds = self._log_prior - after[row]
                 odds[:DRAINED] += usual[piece]
@@ -296,8 +302,10 @@ class Guide:
                 parent = int(pieces.parents[piece])
                 pending[parent] = pending[parent] + below if parent in pending else below
             self._log_after[:, block] = np.maximum(after, -80 - self.costs.price).T
-        origin = table(alone_table, np.array([setting.origin_age]), 0.0)[0]
-        return pending[-1] + setting.founders * origin
+        origin = table(
+            alone_table, setting.founder_fractions(), np.full(2, setting.origin_age), 0.0
+        )
+        return pending[-1] + setting.founders * origin.mean(axis=0)
 
 
 def _firsts(shifts: Mapping[Start, Rates]) -> dict[int, Start]:

@@ -1,17 +1,28 @@
 """The two factors of eq. 14, and Nee's likelihood, as integrands over their regime's rates."""
 
+from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
+from typing import Any
 
+import jax
 import numpy as np
 from jax import Array, lax
 
 from shiftbayes.finding.clade_weights import CladeWeights
-from shiftbayes.finding.rate_integrals import Indices, Integrand, RateIntegrals
+from shiftbayes.finding.rate_integrals import Indices, Integrand, RateIntegrals, Table
 from shiftbayes.finding.setting import Setting
-from shiftbayes.finding.tabulation import alone_table, by_age_and_rates, regime_of, split_table
+from shiftbayes.finding.tabulation import (
+    alone_table,
+    by_age_and_rates,
+    by_rates,
+    regime_of,
+    split_table,
+)
 from shiftbayes.likelihood.conditioning import log_relative_condition
-from shiftbayes.likelihood.lineage import log_alone
+from shiftbayes.likelihood.lineage import log_alone, log_one_descendant, log_survival
 from shiftbayes.likelihood.lineage_choice import log_choice_probability
+from shiftbayes.likelihood.named_clades import crown_fraction
 from shiftbayes.likelihood.nee import Origin, WeightedAges
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
@@ -20,16 +31,22 @@ from shiftbayes.model.uneven_rules import rules_for
 CHOICES = 512
 
 
+def _origin_term(origin: Origin, founders: Array, rates: Array) -> Array:
+    """log(g / W) of the founders."""
+    return origin.lineages * log_alone(regime_of(rates, founders[:, None]), origin.age).mean(axis=0)
+
+
 def _main_table(
-    origin: Origin, sampling: Array, ages: Array, rates: Array, condition: str
+    origin: Origin, founders: Array, sampling: Array, ages: Array, rates: Array, condition: str
 ) -> Array:
-    main = regime_of(rates, sampling)
+    main = regime_of(rates, crown_fraction(founders))
     # Under "subclade" and "all" the shifted rates cancel from the conditioning.
     conditioned = log_relative_condition(main, main, origin, ages, condition=condition)
-    return origin.lineages * log_alone(main, origin.age) - log_alone(main, ages) - conditioned
+    lost = log_one_descendant(regime_of(rates, sampling), ages) - log_survival(main, ages)
+    return _origin_term(origin, founders, rates) - lost - conditioned
 
 
-main_table = compiled(_main_table, "condition")
+main_table, origin_table = compiled(_main_table, "condition"), compiled(_origin_term)
 
 
 @compiled
@@ -42,56 +59,56 @@ def _choice_table(sampling: Array, rows: Array, births: WeightedAges) -> Array:
 
 class Integrands:
     def __init__(self, setting: Setting) -> None:
-        self._setting, self._weights = setting, CladeWeights(setting, 160, setting.moment)
+        self._setting, self._weights = setting, CladeWeights(setting, 160, setting.moment, 1e-5)
         self._splits = partial(self._weights.table, split_table)
+        origin: Any = np.float64(setting.origin_age), np.float64(setting.founders)
+        self._founders = Origin(*origin), setting.founder_fractions()
 
     def log_evidence_without_shift(self) -> tuple[float, float]:
         """And its error."""
-        setting = self._setting
 
         def founders(_: Indices, *rates: Floats) -> Floats:
-            return setting.founders * self._alone(np.array([setting.origin_age]), *rates)
+            return by_rates(partial(origin_table, *self._founders), *rates)[None]
 
-        first, stop = np.array([[0], [1]])
+        prior, (first, stop) = self._setting.main_prior, np.array([[0], [1]])
         found = RateIntegrals(
-            Integrand(setting.main_prior, self._weights.inside, self._splits, first, stop, founders)
+            Integrand(prior, self._weights.inside, self._splits, first, stop, 1, founders)
         )
         return float(found.logs[0]), float(found.errors[0])
 
     def shifted(self, ages: Floats, first: Indices, stop: Indices) -> Integrand:
         """g_S(s) / W_S(s), times lambda_S g_S for each split of the clade."""
-
-        def log_factor(places: Indices, *rates: Floats) -> Floats:
-            return self._alone(ages[places], *rates)
-
-        prior = self._setting.shifted_prior
-        return Integrand(prior, self._weights.inside, self._splits, first, stop, log_factor)
+        factor = self._by_fraction(alone_table, ages, first, stop)
+        return Integrand(self._setting.shifted_prior, self._weights.inside, self._splits, *factor)
 
     def main(self, ages: Floats, first: Indices, stop: Indices) -> Integrand:
         """All the rest of eq. 14."""
-        setting = self._setting
-        origin = Origin(np.float64(setting.origin_age), np.float64(setting.founders))  # type: ignore[arg-type]
-        table = partial(main_table, origin, setting.sampling, condition=setting.condition)
-        lineages = setting.model.lineages
+        setting, lineages = self._setting, self._setting.model.lineages
+        table = partial(main_table, *self._founders, condition=setting.condition)
         every = lineages.with_founders(*lineages.terms_by_regime(()))
-        births = rules_for(setting.model.laws, lineages).crossings(every, ages)
-
-        def log_factor(places: Indices, *rates: Floats) -> Floats:
-            return by_age_and_rates(table, ages[places], *rates)
+        births = rules_for(setting.model.laws, lineages, rough=True).crossings(every, ages)
 
         def log_choice(places: Indices, *rates: Floats) -> Floats:
             pairs = np.indices((len(places), len(rates[0]))).reshape(2, -1)
             values = []
             for at, rate in np.resize(pairs.T, (-(-pairs.shape[1] // CHOICES), CHOICES, 2)).mT:
                 rows = np.column_stack([ages[places[at]], rates[0][rate], rates[1][rate]])
-                crossing = WeightedAges(births.ages[places[at]], births.weights[places[at]])
+                crossing = jax.tree.map(itemgetter(places[at]), births)
                 values.append(_choice_table(setting.sampling, rows, crossing))
             return np.concatenate(values)[: pairs.shape[1]].reshape(len(places), -1)
 
-        prior = setting.main_prior
-        return Integrand(
-            prior, self._weights.outside, self._splits, first, stop, log_factor, log_choice
-        )
+        factor = self._by_fraction(table, ages, first, stop)
+        weights = self._weights.outside
+        return Integrand(setting.main_prior, weights, self._splits, *factor, log_choice)
 
-    def _alone(self, ages: Floats, *rates: Floats) -> Floats:
-        return by_age_and_rates(partial(alone_table, self._setting.sampling), ages, *rates)
+    def _by_fraction(
+        self, table: Callable[..., Any], ages: Floats, first: Indices, stop: Indices
+    ) -> tuple[Indices, Indices, int, Table]:
+        """An `Integrand`'s numbers of ages and its factor, for a table of fraction and age."""
+        fractions, kinds = np.unique(self._setting.fractions, return_inverse=True)
+
+        def log_factor(places: Indices, *rates: Floats) -> Floats:
+            kind, age = np.divmod(places, len(ages))
+            return by_age_and_rates(table, fractions[kind], ages[age], *rates)
+
+        return first + kinds * len(ages), stop + kinds * len(ages), len(ages), log_factor

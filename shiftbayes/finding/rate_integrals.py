@@ -28,7 +28,8 @@ class Integrand(NamedTuple):
     """Branch b at age number j has exp(weights(b) @ splits + log_factor[j] + log_gentle[j]).
 
     It is needed for j from `first[b]` to before `stop[b]`. `log_gentle` is costly but nearly flat,
-    so it is interpolated.
+    so it is interpolated. The numbers run over the `ages` once for each sampling fraction, and
+    `log_gentle` is the same each time.
     """
 
     prior: RatePrior
@@ -36,6 +37,7 @@ class Integrand(NamedTuple):
     splits: Callable[[Floats, Floats], Floats]
     first: Indices
     stop: Indices
+    ages: int
     log_factor: Table
     log_gentle: Table | None = None
 
@@ -54,9 +56,9 @@ def _fejer(panels: int) -> tuple[Floats, Floats]:
 
 
 class _Grid:
-    """An integrand's tables on one rule, at the ages that some `branches` need."""
+    """An integrand's tables on one rule."""
 
-    def __init__(self, integrand: Integrand, rule: _Rule, branches: Indices) -> None:
+    def __init__(self, integrand: Integrand, rule: _Rule) -> None:
         self.integrand, self.rule = integrand, rule
         nodes, weights = _fejer(rule.panels)
         self.rates, log_area = self._rates_at(nodes, nodes)
@@ -66,10 +68,8 @@ class _Grid:
         halved[1::2] = _fejer(rule.panels // 2)[1] / weights[1::2]
         self.halved = np.outer(halved, halved).ravel()
         self._splits = integrand.splits(*self.rates)
-        self.youngest = integrand.first[branches].min()
-        ages = np.arange(self.youngest, integrand.stop[branches].max())
-        self._log_factor = integrand.log_factor(ages, *self.rates)
-        self._gentle, self._known = np.zeros_like(self._log_factor), np.zeros(len(ages), bool)
+        self._gentle = np.zeros((integrand.ages, len(self.halved)))
+        self._known = np.zeros(integrand.ages, bool)
 
     def _rates_at(self, x: Floats, y: Floats) -> tuple[Floats, Floats]:
         (left, right), (bottom, top) = self.rule.box
@@ -89,23 +89,23 @@ class _Grid:
 
     def factors(self, ages: Indices, terms: Floats, *, gentle: bool) -> tuple[Floats, Floats]:
         """The same by age. Where all `terms` are nothing, a factor may be absurd. It is cut."""
-        logs = self._log_factor[ages - self.youngest]
+        logs = self.integrand.log_factor(ages, *self.rates)
         if gentle and self.integrand.log_gentle:
-            logs += self._log_gentle(ages, self.integrand.log_gentle)
+            logs += self._log_gentle(ages % self.integrand.ages, self.integrand.log_gentle)
         logs[:, terms.max(axis=0) < 1e-80] = -np.inf
         scales = logs.max(axis=1)
         return np.exp(np.maximum(logs - scales[:, None], -300)), scales
 
     def _log_gentle(self, ages: Indices, table: Table) -> Floats:
-        if len(new := ages[~self._known[ages - self.youngest]]):
+        if len(new := ages[~self._known[ages]]):
             counts = np.minimum(6 + 2 * np.diff(self.rule.box).ravel(), 40).astype(int)
             x, y = (_fejer(count + 1)[0] for count in counts)
             values = table(new, *self._rates_at(x, y)[0]).reshape(-1, len(x), len(y))
             nodes = _fejer(self.rule.panels)[0]
             across, up = (BarycentricInterpolator(s, np.eye(len(s)), rng=0)(nodes) for s in (x, y))
-            self._gentle[new - self.youngest] = (across @ values @ up.T).reshape(len(new), -1)
-            self._known[new - self.youngest] = True
-        return self._gentle[ages - self.youngest]
+            self._gentle[new] = (across @ values @ up.T).reshape(len(new), -1)
+            self._known[new] = True
+        return self._gentle[ages]
 
 
 class RateIntegrals:
@@ -130,7 +130,7 @@ class RateIntegrals:
         pending = [(_Rule(box), branches, 0)] if len(branches) else []
         while pending:
             rule, branches, level = pending.pop()
-            grid, size = _Grid(integrand, rule, branches), BLOCK // rule.panels**2
+            grid, size = _Grid(integrand, rule), BLOCK // rule.panels**2
             parts = [
                 self._integrate(grid, block, level == MOST_LEVELS)
                 for block in np.split(branches, range(size, len(branches), size))
@@ -143,7 +143,7 @@ class RateIntegrals:
     def mean_rates(self, branch: int, shares: Floats) -> Floats:
         """The posterior means of speciation and extinction, given the `shares` of its ages."""
         branches, integrand = np.array([branch]), self._integrand
-        grid = _Grid(integrand, self._rules[branch], branches)
+        grid = _Grid(integrand, self._rules[branch])
         terms, _ = grid.terms(branches)
         ages = np.arange(integrand.first[branch], integrand.stop[branch])
         joint = terms * grid.factors(ages, terms, gentle=True)[0]
@@ -169,16 +169,19 @@ class RateIntegrals:
         rough = spills | (np.max(lines, axis=(1, 2)) > LARGEST_SHARE)
         settled = (errors < AGREEMENT) | (grid.rule.panels == MOST_PANELS)
         done = (~rough & settled) | last
-        if done.any():
-            ages = np.arange(first[done].min(), stop[done].max())
-            factors, age_scales = grid.factors(ages, terms[done], gentle=True)
-            logs = np.log(terms[done] @ factors.T) + scales[done, None] + age_scales
-            rows, columns = np.nonzero((first[done, None] <= ages) & (ages < stop[done, None]))
-            places = (self.starts[branches] - first)[done][rows] + ages[columns]
+        kinds = first // self._integrand.ages
+        for alike in (done & (kinds == kind) for kind in np.unique(kinds[done])):
+            ages = np.arange(first[alike].min(), stop[alike].max())
+            needed = (first[alike, None] <= ages) & (ages < stop[alike, None])
+            ages, needed = ages[needed.any(axis=0)], needed[:, needed.any(axis=0)]
+            factors, age_scales = grid.factors(ages, terms[alike], gentle=True)
+            logs = np.log(terms[alike] @ factors.T) + scales[alike, None] + age_scales
+            rows, columns = np.nonzero(needed)
+            places = (self.starts[branches] - first)[alike][rows] + ages[columns]
             self.logs[places] = logs[rows, columns]
-            self.errors[branches[done]] = np.where(rough, np.maximum(errors, 1.0), errors)[done]
-            for branch in branches[done]:
-                self._rules[branch] = grid.rule
+        self.errors[branches[done]] = np.where(rough, np.maximum(errors, 1.0), errors)[done]
+        for branch in branches[done]:
+            self._rules[branch] = grid.rule
         return branches[~done], boxes[~done]
 
 

@@ -64,7 +64,7 @@ class Refitter:
 
     def __init__(self, target: Target, cells: Cells) -> None:
         self._target, self._cells, setting = target, cells, target.setting
-        self._weights = CladeWeights(setting, NODES, setting.origin_age / 1000)
+        self._weights = CladeWeights(setting, NODES, setting.origin_age / 1000, 1e-3)
         tables = [self._weights.table(one, *cells.centres) for one in (split_table, alone_table)]
         self._table = np.vstack(tables).astype(np.float32) * (not isinstance(target, PriorTarget))
         priors = (setting.shifted_prior, setting.main_prior)
@@ -76,14 +76,12 @@ class Refitter:
 
     def _fit(self, start: Start, *children: Start) -> Ridge:
         clades = self._weights.inside([max(start.node, 0), *(child.node for child in children)])
-        ages = np.array([start.age, *(child.age for child in children)])
-        ends = np.cos(
-            np.outer(np.arccos(self._weights.grid.places(ages).clip(-1, 1)), range(NODES))
-        )
-        founders = self._target.founders(start)
-        weights = np.append(
-            clades[0] - clades[1:].sum(axis=0), founders * ends[0] - ends[1:].sum(axis=0)
-        )
+        setting, terms = self._target.setting, self._target.terms
+        ages = np.array([start.age, start.age, *(child.age for child in children)])
+        lost = setting.fractions[[child.node for child in children]]
+        ends = self._weights.at(ages, np.append(setting.founder_fractions(start.node), lost))
+        gained = terms.founders(start) * ends[:2].mean(axis=0)
+        weights = np.append(clades[0] - clades[1:].sum(axis=0), gained - ends[2:].sum(axis=0))
         logs = weights.astype(np.float32) @ self._table + self._log_priors[start.node < 0]
-        log_choices = np.log(self._target.lineages(start, children)).sum()
+        log_choices = np.log(terms.lineages(start, children)).sum()
         return Ridge(self._cells, logs, log_parent_weight(len(children)) - log_choices)

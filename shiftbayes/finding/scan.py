@@ -59,7 +59,7 @@ def scan(
     tree: DatedTree,
     *,
     condition: str | None = None,
-    sampling: float = 1.0,
+    sampling: Any = 1.0,
     stem_age: float | None = None,
     priors: Mapping[str, Any] | None = None,
     progress: bool | None = None,
@@ -72,7 +72,7 @@ def scan(
     Args:
         tree: From `read_tree`.
         condition: "subclade", the default, or "all".
-        sampling: As in `Model`.
+        sampling: As in `Model`: a number, or named clades. Fractions must be known.
         stem_age: As in `Model`. The stem can then have the shift too.
         priors: NumPyro distributions for any of `lambda_M`, `mu_M`, `lambda_S` and `mu_S`.
         progress: Whether to show a progress bar. By default it shows on a terminal.

@@ -104,7 +104,7 @@ def search(
     tree: DatedTree,
     *,
     condition: str | None = None,
-    sampling: float = 1.0,
+    sampling: Any = 1.0,
     stem_age: float | None = None,
     priors: Mapping[str, Any] | None = None,
     expected_shifts: float = 1.0,
@@ -122,7 +122,7 @@ def search(
     Args:
         tree: From `read_tree`.
         condition: "subclade", the default, or "all".
-        sampling: As in `Model`.
+        sampling: As in `Model`: a number, or named clades. Fractions must be known.
         stem_age: As in `Model`. The stem can then have shifts too.
         priors: NumPyro distributions for any of `lambda_M` and `mu_M`, and of `lambda_S` and
             `mu_S`, which hold for every shift.

@@ -23,15 +23,20 @@ def by_rates(function: Callable[[Floats], Any], speciation: Floats, extinction: 
 
 
 def by_age_and_rates(
-    function: Callable[[Floats, Floats], Any], ages: Floats, speciation: Floats, extinction: Floats
+    function: Callable[..., Any],
+    sampling: Any,
+    ages: Floats,
+    speciation: Floats,
+    extinction: Floats,
 ) -> Floats:
-    """A row for each age. `function` takes a column of ages and two rows of rates."""
+    """A row for each age. `function` takes columns of fractions and ages, and two rows of rates."""
     if not len(ages):
         return np.zeros((0, len(speciation)))
-    columns = np.pad(ages, (0, -len(ages) % AGES), "edge").reshape(-1, AGES, 1)
+    rows = np.arange(len(ages) + -len(ages) % AGES).clip(max=len(ages) - 1).reshape(-1, AGES, 1)
+    columns = list(zip(np.broadcast_to(sampling, len(ages))[rows], ages[rows], strict=True))
 
     def at_all_ages(rates: Floats) -> Floats:
-        return np.concatenate([function(column, rates) for column in columns])[: len(ages)]
+        return np.concatenate([function(*column, rates) for column in columns])[: len(ages)]
 
     return by_rates(at_all_ages, speciation, extinction)
 

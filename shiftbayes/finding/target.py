@@ -14,48 +14,65 @@ from jax import Array, lax
 from shiftbayes.finding.configuration import Configuration, Start
 from shiftbayes.finding.count_prior import WEIGHT, CountPrior, log_parent_weight
 from shiftbayes.finding.rate_prior import RateDensity
+from shiftbayes.finding.regime_terms import RegimeTerms
 from shiftbayes.finding.setting import Setting
 from shiftbayes.finding.tabulation import regime_of
 from shiftbayes.likelihood.crown_survival import MOST_SHIFTS
 from shiftbayes.likelihood.nee import Origin
-from shiftbayes.likelihood.one_regime import CHUNK, Run, log_crown_condition, log_regime_factor
+from shiftbayes.likelihood.one_regime import (
+    CHUNK,
+    NamedClades,
+    Run,
+    log_crown_condition,
+    log_regime_factor,
+)
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats, size_class
 
 BATCH = 32
-_HEAD = 8
+_HEAD = 11
 _ROOMS = (1, 8, 32, MOST_SHIFTS)  # for shifts out of the main regime
 
 
 @cache
-def _program(structure: Any, shapes: tuple[Any, ...], condition: str) -> Callable[[Floats], Array]:
+def _program(
+    structure: Any, shapes: tuple[Any, ...], condition: str, named_clades: bool
+) -> Callable[[Floats], Array]:
     """It takes one array, which begins with the priors' numbers: each argument slows every call."""
     ends = np.cumsum([0, *map(math.prod, shapes)])
 
     def weigh_regimes(numbers: Array) -> Array:
         parts = zip(pairwise(ends), shapes, strict=True)
         priors = structure.unflatten([numbers[a:b].reshape(shape) for (a, b), shape in parts])
-        return _weigh(priors, numbers, int(ends[-1]), condition)
+        return _weigh(priors, numbers, int(ends[-1]), condition, named_clades)
 
     return compiled(weigh_regimes)
 
 
-def _weigh(priors: Sequence[RateDensity], numbers: Array, begin: int, condition: str) -> Array:
-    """From `begin`: the count of regimes, and for each a head and three runs of ages or counts."""
+def _weigh(
+    priors: Sequence[RateDensity], numbers: Array, begin: int, condition: str, named_clades: bool
+) -> Array:
+    """From `begin`: the count of regimes, and for each a head and then `RegimeTerms.packed`."""
+    columns = 3 if named_clades else 1
 
     def one(place: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         first, results = state
         head = lax.dynamic_slice(numbers, (first,), (_HEAD,))
         regime, is_main = regime_of(head[:2], head[2]), head[5] > 0
-        shifts, splits, first = head[6].astype(int), head[7].astype(int), first + _HEAD
+        shifts, splits = head[9].astype(int), head[10].astype(int)
+        earlier = Run(numbers, first + _HEAD, shifts)
+        leaving = Run(numbers, earlier.first + shifts, shifts, shifts if named_clades else None)
+        own = Run(
+            numbers, leaving.first + columns * shifts, splits, splits if named_clades else None
+        )
         log_likelihood = log_regime_factor(
-            *(regime, Origin(head[3], head[4]), Run(numbers, first + 2 * shifts, splits)),
-            *(Run(numbers, first, shifts), Run(numbers, first + shifts, shifts)),
+            *(regime, Origin(head[3], head[4]), own, leaving, earlier),
             condition=condition,
+            named=NamedClades(head[6:8], head[8]) if named_clades else None,
         )
         log_prior = jnp.where(is_main, priors[0](*head[:2]), priors[1](*head[:2]))
         found = jnp.stack([log_likelihood, log_prior])
-        return first + 2 * shifts + splits, results.at[place].set(found)
+        return own.first + columns * splits, results.at[place].set(found)
 
     return lax.fori_loop(0, numbers[begin].astype(int), one, (begin + 1, jnp.zeros((BATCH, 2))))[1]
 
@@ -76,12 +93,12 @@ class Target:
         densities = setting.main_prior.density, setting.shifted_prior.density
         leaves, structure = jax.tree.flatten(densities)
         self._priors = np.concatenate(leaves, axis=None)
-        self._program = _program(structure, tuple(map(np.shape, leaves)), setting.condition)
-        tree = setting.tree
-        self._ages = np.repeat(tree.ages, setting.split_counts)
-        before = np.append(0, np.cumsum(setting.split_counts))
-        self._firsts, self._stops = before[:-1].tolist(), before[tree.clade_stops].tolist()
-        self._room = size_class(len(self._ages) + 4 * CHUNK + BATCH * _HEAD, 2048)
+        self._program = _program(
+            structure, tuple(map(np.shape, leaves)), setting.condition, setting.named_clades
+        )
+        self.terms, self._sparsest = RegimeTerms(setting), setting.fractions.min()
+        numbers = len(setting.model.lineages.terms[0]) * (3 if setting.named_clades else 1)
+        self._room = size_class(numbers + 4 * CHUNK + BATCH * _HEAD, 2048)
 
     def weigh(self, new: Configuration, old: Configuration | None = None) -> Configuration:
         """Fill in `new`'s factors and posterior, from `old`'s where a regime is the same."""
@@ -103,44 +120,21 @@ class Target:
             new.log_posterior = total if math.isfinite(total) else -math.inf
         return new
 
-    def own_splits(self, start: Start, children: Sequence[Start]) -> Floats:
-        """Their ages, ascending."""
-        top = max(start.node, 0)
-        first, parts = self._firsts[top], []
-        for child in children:
-            parts.append(self._ages[first : self._firsts[child.node]])
-            first = self._stops[child.node]
-        ages = np.concatenate([*parts, self._ages[first : self._stops[top]]])
-        ages.sort()
-        return ages
-
-    def lineages(self, start: Start, children: Sequence[Start]) -> Floats:
-        """How many the regime has in the tree just before each of its shifts, youngest first."""
-        splits, ages = self.own_splits(start, children), sorted(child.age for child in children)
-        earlier = len(splits) - splits.searchsorted(ages, "right")
-        return self.founders(start) + earlier - np.arange(len(ages) - 1.0, -1, -1)
-
     def count_splits(self, state: Configuration, start: Start) -> int:
-        clades = (max(start.node, 0), *(child.node for child in state.children[start]))
-        own, *lost = (self._stops[node] - self._firsts[node] for node in clades)
-        return own - sum(lost)
+        return self.terms.count_splits(start, state.children[start])
 
     def log_count(self, state: Configuration) -> float:
         return self.count_prior.log_density(len(state.starts) - 1, self.setting.origin_age)
 
-    def founders(self, start: Start) -> int:
-        return self.setting.founders if start.node < 0 else 1
-
     def _factors(self, state: Configuration, starts: Sequence[Start]) -> list[tuple[float, float]]:
         setting, parts = self.setting, list[Any]([self._priors, [len(starts)]])
         for start in starts:
-            splits = self.own_splits(start, state.children[start])
-            ages = sorted([child.age for child in state.children[start]], reverse=True)
-            head = (*state.rates[start][:2], setting.sampling, start.age, self.founders(start))
-            parts.append([*head, start.node < 0, len(ages), len(splits), *ages])
-            if ages:
-                parts.append(len(splits) - splits.searchsorted(ages, "right"))
-            parts.append(splits[::-1])
+            is_main = start.node < 0
+            sampling = setting.sampling if is_main else setting.fractions[start.node]
+            founders = setting.founder_fractions() if is_main else (sampling, sampling)
+            head = (*state.rates[start][:2], sampling, start.age, self.terms.founders(start))
+            parts.append([*head, is_main, *founders, self._sparsest])
+            parts += self.terms.packed(start, state.children[start])
         used = sum(map(len, parts))
         numbers = np.empty(size_class(used + CHUNK, self._room))
         np.concatenate(parts, out=numbers[:used])
@@ -158,7 +152,7 @@ class Target:
         setting, children = self.setting, state.children[start]
         if children and setting.condition == "all" and not self._keeps_tips(state, start):
             return -math.inf
-        if not children or self.founders(start) == 1:
+        if not children or self.terms.founders(start) == 1:
             return 0.0
         if len(children) > MOST_SHIFTS:
             return -math.inf  # `check_room` makes sure that this shapes no answer
@@ -169,7 +163,7 @@ class Target:
 
     def _keeps_tips(self, state: Configuration, start: Start) -> bool:
         tree, nodes = self.setting.tree, [child.node for child in state.children[start]]
-        if self.founders(start) == 1:
+        if self.terms.founders(start) == 1:
             return self.count_splits(state, start) >= len(nodes)
         founders = np.flatnonzero(tree.parents == 0)
         sides = np.searchsorted(founders, nodes, "right") - 1
@@ -194,8 +188,8 @@ class PriorTarget(Target):
         total, exhausted = super().log_count(state), []
         for start, children in state.children.items():
             if children:
-                total -= np.log(self.lineages(start, children)).sum()
-                if self.founders(start) + self.count_splits(state, start) == len(children):
+                total -= np.log(self.terms.lineages(start, children)).sum()
+                if self.terms.founders(start) + self.count_splits(state, start) == len(children):
                     exhausted.append((min(child.age for child in children), len(children) + WEIGHT))
         for rank, age in enumerate(sorted((s.age for s in state.starts[1:]), reverse=True)):
             absent = sum(weight for end, weight in exhausted if end > age)

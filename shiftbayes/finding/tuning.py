@@ -135,7 +135,8 @@ def _log_bonus(
     at = [child.piece for child in children]
     usual = np.sum(guide.costs.usual[at] - guide.costs.alone[at])
     real = (
-        log_parent_weight(len(at)) - np.log((WEIGHT + 1) * target.lineages(start, children)).sum()
+        log_parent_weight(len(at))
+        - np.log((WEIGHT + 1) * target.terms.lineages(start, children)).sum()
     )
     return float(reached @ (logs + taxes[piece : start.stop]) + real - usual)
 
@@ -158,16 +159,11 @@ def _costs(guide: Guide, target: Target, drawn: Configuration) -> Floats:
             reached[child.piece + 1 - first : child.stop - first] = False
             others[child.piece - first] -= 1
         own = first + np.flatnonzero(reached)
-        ages = pieces.middles[own]
-        splits, lost = (
-            target.own_splits(start, children),
-            np.sort([child.age for child in children]),
-        )
-        lineages = len(splits) - splits.searchsorted(ages) - len(lost) + lost.searchsorted(ages)
-        lineages += target.founders(start)
+        lost = np.sort([child.age for child in children])
+        lineages = target.terms.crossing(start, children, pieces.middles[own], pieces.nodes[own])
         chances = odds[reached] / (1 + odds[reached])
         found[0, own] += chances
-        taxes = np.append(0, np.cumsum(1 / target.lineages(start, children)))
+        taxes = np.append(0, np.cumsum(1 / target.terms.lineages(start, children)))
         found[2, own] += np.diff(
             taxes[lost.searchsorted([pieces.young[own], pieces.old[own]])], axis=0
         )[0]

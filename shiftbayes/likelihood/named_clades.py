@@ -18,8 +18,9 @@ from shiftbayes.likelihood.lineage import (
     survival_chance,
 )
 from shiftbayes.likelihood.nee import Origin, WeightedAges
-from shiftbayes.likelihood.successive_choices import Choice, birth_slope, grid_nodes
+from shiftbayes.likelihood.successive_choices import GRID, Choice, birth_slope, grid_nodes
 
+SUMS = 4 + len(GRID.nodes)  # in `lineage_sums`
 _NONE_HIDDEN = 1e-30  # a mean over no hidden species at all is never used, but must be a number
 
 

@@ -23,8 +23,9 @@ from shiftbayes.model.age_rules import (
 from shiftbayes.model.laws import Laws
 from shiftbayes.model.lineages import Lineages
 
-SPLIT_ERROR, BIRTH_ERROR = 1e-10, 1e-6  # of a term; the births' errors average, and do not add up
-BIRTH_GRID = 60
+SPLIT_ERROR = 1e-10  # of a term
+# The same, and the number of ages. The births' errors average, and do not add up.
+BIRTHS, ROUGH_BIRTHS = (1e-6, 60), (1e-3, 22)
 
 
 class Levels:
@@ -60,10 +61,11 @@ class Levels:
 class UnevenRules(AgeRules):
     """For a tree with terms of these `codes`. Terms are three rows: ages, weights and codes."""
 
-    def __init__(self, laws: Laws, tips: int, codes: Floats) -> None:
+    def __init__(self, laws: Laws, tips: int, codes: Floats, *, rough: bool) -> None:
         super().__init__(laws, tips)
         self._split_levels = Levels(codes, SPLIT_ERROR)
-        self._birth_levels = Levels(codes, BIRTH_ERROR)
+        error, self._birth_grid = ROUGH_BIRTHS if rough else BIRTHS
+        self._birth_levels = Levels(codes, error)
         self._all = size_class(len(codes), SPLIT_NODES, 4)
         self._terms = len(codes)
 
@@ -83,13 +85,14 @@ class UnevenRules(AgeRules):
 
     def _birth_width(self, births: int) -> int:
         return (
-            self._fitting(births + BLOCK, len(self._birth_levels) * BIRTH_GRID + BLOCK, 128) - BLOCK
+            self._fitting(births + BLOCK, len(self._birth_levels) * self._birth_grid + BLOCK, 128)
+            - BLOCK
         )
 
     def _birth_rule(self, terms: Floats, width: int) -> Floats:
         if terms.shape[1] > width:
             pole = birth_pole(terms[0])
-            terms = self._gridded(terms, self._birth_levels, BIRTH_GRID, pole).reshape(3, -1)
+            terms = self._gridded(terms, self._birth_levels, self._birth_grid, pole).reshape(3, -1)
         return _padded(terms, width)
 
     def _fitting(self, terms: int, gridded: int, smallest: int) -> int:
@@ -111,10 +114,12 @@ class UnevenRules(AgeRules):
         return np.concatenate(tables, axis=2)
 
 
-def rules_for(laws: Laws, lineages: Lineages) -> AgeRules:
+def rules_for(laws: Laws, lineages: Lineages, *, rough: bool = False) -> AgeRules:
+    """`rough` births are enough for an integral over all branches and rates."""
     if not lineages.named_clades:
         return AgeRules(laws, lineages.tree.tips)
-    return UnevenRules(laws, lineages.tree.tips, lineages.with_founders(lineages.terms[1])[2])
+    codes = lineages.with_founders(lineages.terms[1])[2]
+    return UnevenRules(laws, lineages.tree.tips, codes, rough=rough)
 
 
 def _padded(terms: Floats, width: int) -> Floats:
