@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from shiftbayes.model.model import Model
     from shiftbayes.model.rate_function import RateFunction
     from shiftbayes.model.sampling import Clade, CladeSampling
+    from shiftbayes.model.sampling_files import read_sampling
     from shiftbayes.model.shift import Shift
     from shiftbayes.model.stadler import equivalent_rates
     from shiftbayes.report.figures import diversity_figure
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from shiftbayes.simulation.naming import RandomClades
     from shiftbayes.simulation.scenario import Simulation
     from shiftbayes.trees.dated_tree import DatedTree
+    from shiftbayes.trees.pruning import drop_tips
     from shiftbayes.trees.reading import parse_tree, read_tree, read_trees
     from shiftbayes.trees.writing import to_newick
 
@@ -61,6 +63,7 @@ _MODULES = {
     "default_priors": "inference.priors",
     "diversity_figure": "report.figures",
     "diversity_through_time": "inference.diversity",
+    "drop_tips": "trees.pruning",
     "equivalent_rates": "model.stadler",
     "marginal_likelihood": "inference.evidence",
     "maximize": "inference.maximum_likelihood",
@@ -68,6 +71,7 @@ _MODULES = {
     "parse_tree": "trees.reading",
     "posterior_predictive": "inference.predictive",
     "read_curve": "model.curve_files",
+    "read_sampling": "model.sampling_files",
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
     "sample": "inference.posterior",
@@ -107,6 +111,7 @@ __all__ = [
     "default_priors",
     "diversity_figure",
     "diversity_through_time",
+    "drop_tips",
     "equivalent_rates",
     "marginal_likelihood",
     "maximize",
@@ -114,6 +119,7 @@ __all__ = [
     "parse_tree",
     "posterior_predictive",
     "read_curve",
+    "read_sampling",
     "read_tree",
     "read_trees",
     "sample",

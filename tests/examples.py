@@ -18,6 +18,23 @@ DOLPHINS = ("Orcinus_orca", "Delphinus_delphis")
 
 # The branch above (a, b) runs from age 6 to age 1, past other splits at 4, 3 and 2.
 SMALL = "((((a:1,b:1):5,(c:3,d:3):3):2,e:8):2,((f:2,g:2):2,h:4):6);"
+# One inside another, one of a single tip, and one on a crown lineage.
+CLADES = sb.CladeSampling(
+    [
+        sb.Clade(["a", "d"], 0.5),
+        sb.Clade(["a", "b"], 0.1),
+        sb.Clade("e", 1.0),
+        sb.Clade(["f", "h"], 0.05),
+    ],
+    backbone=0.8,
+)
+
+
+def random_clades(tree, count, sparsest):
+    rng = np.random.default_rng(1)
+    nodes = np.flatnonzero(tree.clade_sizes > min(tree.tips / count / 4, 5))[1:]
+    spans = (tree.clade_description(node)["tips"] for node in rng.choice(nodes, count, False))
+    return sb.CladeSampling([sb.Clade(tips, sparsest ** rng.random()) for tips in spans], 0.9)
 
 
 def small_model(age=2.5, tips=("a", "b"), **options):

@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 import shiftbayes as sb
 from shiftbayes.finding.findings import groups_of
 from tests.enumeration import PRIORS, mean_likelihood, tips_of
-from tests.examples import DATA, DOLPHINS, SMALL, read_with_children_shuffled
+from tests.examples import CLADES, DATA, DOLPHINS, SMALL, random_clades, read_with_children_shuffled
 
 TREE = sb.parse_tree(SMALL)
 
@@ -17,11 +17,12 @@ TREE = sb.parse_tree(SMALL)
     "options",
     [
         {"sampling": 0.4},
+        {"sampling": CLADES},
         {"condition": "all"},
         {"stem_age": 13},
         {"stem_age": 13, "condition": "all"},
     ],
-    ids=str,
+    ids=["sampled", "clades", "all", "stem", "stem all"],
 )
 def test_every_branch_against_its_own_integral(options):
     found = sb.scan(TREE, priors=PRIORS, **options)
@@ -61,6 +62,15 @@ def test_a_thousand_tips():
     assert all(tip.startswith("S") for tip in shift.tips)
     best = found.branches["probability"].argmax()
     against_importance_sampling(tree, [best, 1, tree.tip_nodes[500]], found)
+
+
+def test_a_thousand_tips_in_named_clades():
+    tree = sb.read_tree(DATA / "sim1000.nwk")
+    sampling = random_clades(tree, 40, 0.02)
+    found = sb.scan(tree, sampling=sampling)
+    assert found.branches["prior"].sum() == pytest.approx(0.5)
+    best = found.branches["probability"].argmax()
+    against_importance_sampling(tree, [best, tree.tip_nodes[500]], found, sampling=sampling)
 
 
 def test_priors_that_end():

@@ -11,7 +11,7 @@ from shiftbayes.finding.setting import Setting
 from shiftbayes.finding.target import Target
 from tests import enumeration
 from tests.enumeration import MEDIANS, PRIORS, SPREAD, tips_of
-from tests.examples import DATA, DOLPHINS, SMALL
+from tests.examples import DATA, DOLPHINS, SMALL, random_clades
 from tests.quadrature import MAX_Z, assert_mean
 
 TREE = sb.parse_tree(SMALL)
@@ -28,14 +28,18 @@ def has_shift(found, node):
     return found.draws.shifted[:, [node]].toarray().reshape(found.draws.counts.shape)
 
 
+NAMED = random_clades(sb.read_tree(DATA / "sim1000.nwk"), 40, 0.02)
+
+
 @pytest.mark.parametrize(
     ("options", "sizes"),
     [
         ({"sampling": 0.3}, [700, 300, 40, 40, 5, 1, 26]),
         ({"sampling": 0.3, "condition": "all"}, [700, 300, 40, 20, 5, 1, 10]),
         ({"stem_age": 30}, [984, 300, 300, 2, 1, 60, 26]),
+        ({"sampling": NAMED}, [700, 300, 40, 40, 5, 1, 26]),
     ],
-    ids=str,
+    ids=["sampled", "all", "stem", "clades"],
 )
 def test_the_target_is_the_models_likelihood(options, sizes):
     tree, rng = sb.read_tree(DATA / "sim1000.nwk"), np.random.default_rng(1)
@@ -93,11 +97,22 @@ def test_up_to_two_shifts_against_enumeration(long_chains):
         assert_mean(has_shift(found, node), expected)
 
 
-@pytest.mark.parametrize("bridge", [False, True])
-def test_limited_to_one_shift_it_agrees_with_scan(bridge, monkeypatch):
+def test_the_prior_favours_branches_that_stand_for_many_species(long_chains):
+    found = sb.search(TREE, priors=PRIORS, sampling=CLADES, prior_only=True, max_shifts=1, seed=1)
+    for count, expected in enumerate(found.shift_count["prior"]):
+        assert_mean(1.0 * (found.draws.counts == count), expected)
+    for node, share in list(enumerate(found.setting.shares))[1:]:
+        assert_mean(has_shift(found, node), share * found.shift_count["prior"][1])
+    even = sb.scan(TREE, priors=PRIORS).setting.shares
+    assert found.setting.shares[-1] > 1.5 * even[-1]
+
+
+@pytest.mark.parametrize(("bridge", "clades"), [(False, False), (True, False), (True, True)])
+def test_limited_to_one_shift_it_agrees_with_scan(bridge, clades, monkeypatch):
     monkeypatch.setattr(bayes_factor, "GOOD_ENOUGH", 0 if bridge else np.inf)
     tree = sb.read_tree(DATA / "table1.nwk")
     options = {"sampling": 0.7, "condition": "all" if bridge else "subclade"}
+    options = {"sampling": random_clades(tree, 8, 0.1)} if clades else options
     exact, found = sb.scan(tree, **options), sb.search(tree, max_shifts=1, seed=1, **options)
     error = found.summary["log_bayes_factor_error"]
     assert error < 0.1

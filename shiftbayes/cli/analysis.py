@@ -1,6 +1,5 @@
 """What the analyses share: a model from the options, and a result saved and printed."""
 
-import gc
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +13,7 @@ import shiftbayes as sb
 from shiftbayes.cli import options
 from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.cli.startup import use_compile_cache
+from shiftbayes.cli.tree_input import sampled_tree_from
 from shiftbayes.report import sentences
 from shiftbayes.report.folder import ResultFolder, json_text
 
@@ -46,9 +46,7 @@ def begin(
 def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]:
     """The model, and the priors as text, from the options that `fit` and `test` share."""
     settings = read_model_file(Path(flags["model_file"])) if flags["model_file"] else {}
-    settings |= given(
-        **{key: flags[key] for key in ("condition", "sampling", "stem_age", "likelihood")}
-    )
+    settings |= given(**{key: flags[key] for key in ("condition", "stem_age", "likelihood")})
     settings |= given(
         epochs=flags["epochs"] or None, shared_diversity=flags["shared_diversity"] or None
     )
@@ -63,7 +61,10 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
     }.items():
         settings[key] = settings.get(key, {}) | pairs
     priors = settings.pop("priors")
-    return sb.Model(tree_from(flags), shifts, **settings), priors
+    tree, settings["sampling"], shifts, _ = sampled_tree_from(
+        flags, shifts, settings.get("sampling"), settings.pop("drop", ())
+    )
+    return sb.Model(tree, shifts, **settings), priors
 
 
 def _overridden(laws: Any, chosen: dict[str, Any]) -> dict[str, Any]:
@@ -76,12 +77,6 @@ def _overridden(laws: Any, chosen: dict[str, Any]) -> dict[str, Any]:
     return {
         key: law for key, law in each.items() if chosen.keys().isdisjoint(key.split("_", 1))
     } | chosen
-
-
-def tree_from(flags: Mapping[str, Any]) -> "sb.DatedTree":
-    tree = sb.read_tree(flags["tree_file"], allow_polytomies=flags["allow_polytomies"])
-    gc.collect()  # DendroPy's nodes refer to each other, and a large tree leaves 50 MB of them
-    return tree
 
 
 def priors_from(texts: Mapping[str, str]) -> dict[str, Any]:

@@ -46,6 +46,8 @@ def fit(
         int | None,
         Option(metavar="N", min=1, help="Bias and intervals of ml, from N simulated trees."),
     ] = None,
+    drop: options.Drop = None,
+    drop_unlisted: options.DropUnlisted = False,
     allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
     out: options.Out = None,

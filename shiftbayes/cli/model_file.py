@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import shiftbayes as sb
+from shiftbayes.cli.sampling import parse_fraction, parse_whole
 from shiftbayes.errors import InputError, finite_number, listing, nearest_names
 from shiftbayes.files import read_text
 
 _NUMBER = (int, float)
+_FRACTION = (*_NUMBER, str)
 _SETTINGS: dict[str, Any] = {
     "shifts": (dict, list),
     "rates": (dict, str),
     "epochs": (list, *_NUMBER),
     "condition": str,
-    "sampling": _NUMBER,
+    "sampling": _FRACTION,
+    "clades": (dict, list),
+    "drop": list,
     "missing": (int, dict),
     "shared_diversity": bool,
     "stem_age": _NUMBER,
@@ -25,7 +29,14 @@ _SETTINGS: dict[str, Any] = {
     "tied": dict,
     "priors": dict,
 }
-_SHIFT: dict[str, Any] = {"tips": (list, str), "age": _NUMBER, "lineage": str, "name": str}
+_SHIFT: dict[str, Any] = {
+    "tips": (list, str),
+    "age": _NUMBER,
+    "lineage": str,
+    "name": str,
+    "sampling": _FRACTION,
+}
+_CLADE: dict[str, Any] = {"tips": (list, str), "fraction": _FRACTION, "name": str}
 _LAW: dict[str, Any] = {
     "curve": str,
     "column": str,
@@ -42,7 +53,7 @@ _WORDS = {
 
 
 def read_model_file(path: Path) -> dict[str, Any]:
-    """`Model`'s arguments, and `priors` as text."""
+    """`Model`'s arguments, `priors` as text, and the tips to `drop`."""
     try:
         content = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -59,19 +70,36 @@ def read_model_file(path: Path) -> dict[str, Any]:
                 finite_number(value, f"{name} in [fixed]")
         if isinstance(rates := settings.get("rates"), dict):
             settings["rates"] = {key: _law(law, key, path.parent) for key, law in rates.items()}
-        return settings | {"shifts": list(_shifts(settings.get("shifts", {})))}
+        if not all(isinstance(tip, str) for tip in settings.get("drop", ())):
+            raise InputError("drop must be a list of tip labels in quotes.")
+        if isinstance(settings.get("sampling"), str):
+            settings["sampling"] = parse_whole(settings["sampling"], path.parent)
+        if clades := list(_tables(settings.pop("clades", {}), "clade", _CLADE)):
+            settings["sampling"] = _named_clades(clades, settings.get("sampling", 1.0))
+        shifts = _tables(settings.get("shifts", {}), "shift", _SHIFT)
+        return settings | {"shifts": [sb.Shift(**keywords) for keywords in shifts]}
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
 
 
-def _shifts(tables: Any) -> Iterable["sb.Shift"]:
-    """From [shifts.NAME] or [[shifts]]."""
+def _named_clades(clades: list[dict[str, Any]], backbone: Any) -> "sb.CladeSampling":
+    if hasattr(backbone, "tips"):
+        raise InputError("Clades are given both here and in the sampling table. Keep one of them.")
+    if not all("tips" in clade and "fraction" in clade for clade in clades):
+        raise InputError("Each clade needs `tips` and a `fraction`.")
+    return sb.CladeSampling([sb.Clade(**keywords) for keywords in clades], backbone)
+
+
+def _tables(tables: Any, what: str, kinds: Mapping[str, Any]) -> Iterable[dict[str, Any]]:
+    """The keywords of each shift or clade, from [shifts.NAME] or [[shifts]]."""
     for name, table in tables.items() if isinstance(tables, dict) else ((None, t) for t in tables):
         if not isinstance(table, dict):
-            raise InputError("Each shift needs a table of its own, such as [shifts.dolphins].")
-        keywords = _checked(table, _SHIFT, f"the shift {name or ''}".strip())
-        keywords.setdefault("name", name)
-        yield sb.Shift(**keywords)
+            raise InputError(f"Each {what} needs a table of its own, such as [{what}s.dolphins].")
+        keywords = _checked(table, kinds, f"the {what} {name or ''}".strip())
+        for key in ("sampling", "fraction"):
+            if isinstance(keywords.get(key), str):
+                keywords[key] = parse_fraction(keywords[key])
+        yield {"name": name} | keywords
 
 
 def _law(given: Any, key: str, folder: Path) -> Any:

@@ -27,8 +27,20 @@ Out = Annotated[
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in the folder.")]
 Seed = Annotated[int | None, Option(metavar="N", help="Repeat a run. The seed is always recorded.")]
 Sampling = Annotated[
-    float | None,
-    Option(metavar="FRACTION", help="Share of living species that are in the tree. Default: 1."),
+    list[str] | None,
+    Option(
+        metavar="[WHICH=]VALUE",
+        help="The share of living species that are in the tree (default 1), a prior on it such as "
+        "'Beta(12,8)', or a file of fractions or richness by clade. WHICH gives one regime (S) or "
+        "one clade of the file its own. Repeatable.",
+    ),
+]
+Drop = Annotated[
+    list[str] | None,
+    Option(metavar="TIP,TIP", help="Leave these tips out, such as outgroups. Repeatable."),
+]
+DropUnlisted = Annotated[
+    bool, Option("--drop-unlisted", help="Leave out the tips that the table does not list.")
 ]
 Missing = Annotated[
     list[str] | None,
@@ -118,12 +130,15 @@ def parse_shift(text: str) -> "Shift":
     from shiftbayes.model.shift import Shift
 
     dated = re.fullmatch(r'(.*)@([^@"]*)', text, re.DOTALL)
-    names = " ".join((dated[1] if dated else text).splitlines())
-    tips = [tip.strip() for tip in next(csv.reader([names], skipinitialspace=True), [])]
-    if not any(tips):
+    if not (tips := parse_tips(dated[1] if dated else text)):
         raise InputError(f"--shift {text!r} names no tip. Write TIP,TIP or TIP,TIP@AGE.")
     age = parse_number(dated[2], "The age after @ in --shift") if dated else None
-    return Shift([tip for tip in tips if tip], age)
+    return Shift(tips, age)
+
+
+def parse_tips(text: str) -> list[str]:
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), [])
+    return [cell.strip() for cell in cells if cell.strip()]
 
 
 def parse_lineage(text: str) -> "Shift":

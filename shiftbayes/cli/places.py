@@ -12,6 +12,7 @@ from typer import Context, Exit, Option
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
 from shiftbayes.cli.analysis import given
+from shiftbayes.cli.tree_input import sampled_tree_from
 from shiftbayes.report import places
 from shiftbayes.report.folder import ResultFolder
 
@@ -34,6 +35,14 @@ Condition = Annotated[
         "each of them keeps tips of its own regime.",
     ),
 ]
+Sampling = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[CLADE=]VALUE",
+        help="The share of living species that are in the tree (default 1), or a file of fractions "
+        "or richness by clade. CLADE replaces one fraction of the file. Repeatable.",
+    ),
+]
 Prior = Annotated[
     list[str] | None,
     Option(
@@ -48,9 +57,11 @@ def scan(
     context: Context,
     tree_file: options.TreeFile,
     condition: Condition = None,
-    sampling: options.Sampling = None,
+    sampling: Sampling = None,
     stem_age: options.StemAge = None,
     prior: Prior = None,
+    drop: options.Drop = None,
+    drop_unlisted: options.DropUnlisted = False,
     allow_polytomies: options.AllowPolytomies = False,
     seed: Annotated[
         int, Option(metavar="N", min=0, help="Only recorded: a scan is not random.")
@@ -61,15 +72,16 @@ def scan(
 ) -> None:
     """One shift, anywhere: the exact probability of each branch."""
     folder = analysis.begin("scan", out, overwrite, _FILES)
-    found = sb.scan(analysis.tree_from(context.params), **_setting(context.params))
-    _finish(folder, found, found.summary | {"seed": seed}, context.params)
+    setting, dropped = _setting(context.params)
+    found = sb.scan(**setting)
+    _finish(folder, found, found.summary | {"seed": seed}, context.params, dropped)
 
 
 def search(
     context: Context,
     tree_file: options.TreeFile,
     condition: Condition = None,
-    sampling: options.Sampling = None,
+    sampling: Sampling = None,
     stem_age: options.StemAge = None,
     prior: Prior = None,
     expected_shifts: Annotated[
@@ -85,6 +97,8 @@ def search(
     minutes: Annotated[
         float | None, Option(metavar="N", help="The time limit, converged or not. Default: 60.")
     ] = None,
+    drop: options.Drop = None,
+    drop_unlisted: options.DropUnlisted = False,
     allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
     out: options.Out = None,
@@ -100,9 +114,9 @@ def search(
     checkpoint = folder.path / CHECKPOINT
     hint = f"To go on, repeat the command with --out {folder.path} and without --overwrite."
     try:
+        setting, dropped = _setting(context.params)
         found = sb.search(
-            analysis.tree_from(context.params),
-            **_setting(context.params),
+            **setting,
             **given(expected_shifts=expected_shifts, chains=chains, minutes=minutes),
             max_shifts=max_shifts,
             prior_only=prior_only,
@@ -111,7 +125,7 @@ def search(
             seed=seed,
         )
         result = found.summary | ({} if found.converged else {"verdict": f"{found.verdict} {hint}"})
-        _finish(folder, found, result, context.params)
+        _finish(folder, found, result, context.params, dropped)
     except KeyboardInterrupt:
         print("Interrupted." + f" {hint}" * checkpoint.exists(), file=sys.stderr)
         raise Exit(INTERRUPTED) from None
@@ -128,17 +142,23 @@ def _holds_unfinished_search(out: Path) -> bool:
     return unfinished and (out / CHECKPOINT).is_file()
 
 
-def _setting(flags: Mapping[str, Any]) -> dict[str, Any]:
-    chosen = given(**{key: flags[key] for key in ("condition", "sampling", "stem_age")})
-    return chosen | {"priors": analysis.priors_from(options.parse_priors(flags["prior"]))}
+def _setting(flags: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """Also the tips that were dropped."""
+    priors = analysis.priors_from(options.parse_priors(flags["prior"]))
+    tree, sampling, _, dropped = sampled_tree_from(flags)
+    chosen = given(condition=flags["condition"], stem_age=flags["stem_age"])
+    return chosen | {"tree": tree, "sampling": sampling, "priors": priors}, dropped
 
 
 def _finish(
-    folder: ResultFolder, found: Any, result: dict[str, Any], flags: Mapping[str, Any]
+    folder: ResultFolder,
+    found: Any,
+    result: dict[str, Any],
+    flags: Mapping[str, Any],
+    dropped: list[str],
 ) -> None:
     from shiftbayes.report.place_files import write_places
 
-    write = partial(
-        write_places, found=found, result=result, priors=options.parse_priors(flags["prior"])
-    )
+    priors = options.parse_priors(flags["prior"])
+    write = partial(write_places, found=found, result=result, priors=priors, dropped=dropped)
     analysis.deliver(folder, write, result, places.account(result), flags["as_json"])

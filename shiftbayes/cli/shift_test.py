@@ -44,6 +44,8 @@ def test(
     prior: options.Prior = None,
     draws: options.Draws = None,
     max_draws: options.MaxDraws = None,
+    drop: options.Drop = None,
+    drop_unlisted: options.DropUnlisted = False,
     allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
     out: options.Out = None,

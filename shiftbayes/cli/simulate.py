@@ -1,12 +1,14 @@
 """`shiftbayes simulate`."""
 
 import shlex
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from typer import Option
 
 import shiftbayes as sb
 from shiftbayes.cli import options
+from shiftbayes.cli.sampling import parse_sampling
 from shiftbayes.errors import whole_number
 from shiftbayes.report.folder import ResultFolder, json_text
 
@@ -40,7 +42,14 @@ def simulate(
         Option(metavar="NAME=NAME", help="Nest one shift in another: S2=S1. Repeatable."),
     ] = None,
     condition: options.Condition = None,
-    sampling: options.Sampling = None,
+    sampling: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[REGIME=]VALUE",
+            help="The share of living species that are in the tree (default 1), or in one regime. "
+            "Or a sampling table, whose fractions go to clades drawn at random. Repeatable.",
+        ),
+    ] = None,
     trees: Annotated[int, Option(metavar="N", help="How many trees.")] = 1,
     max_species: Annotated[
         int | None,
@@ -55,7 +64,7 @@ def simulate(
     from shiftbayes.progress import progress_bar
     from shiftbayes.seeds import resolve_seed
 
-    names = ("trees.nwk", "truth.json")
+    names = ("trees.nwk", "truth.json", "sampling.csv")
     folder = ResultFolder(out, "shiftbayes-simulate", names, overwrite=overwrite)
     short = {
         "lambda_M": lambda_main,
@@ -76,7 +85,7 @@ def simulate(
         "epochs": epochs or [],
         "shared_diversity": shared_diversity,
         "condition": condition,
-        "sampling": 1.0 if sampling is None else sampling,
+        "sampling": _sampling(sampling),
         "seed": resolve_seed(seed),
     }
     limit: dict[str, Any] = {} if max_species is None else {"max_species": max_species}
@@ -88,12 +97,18 @@ def simulate(
             newicks.append(sb.to_newick(run.tree, stem_age=stem_age) + "\n")
             shifts = [{"tips": list(s.tips), "age": s.age, "name": s.name} for s in run.shifts]
             records.append({"tips": run.tree.tips, "shifts": shifts, "missing": run.missing})
+            if isinstance(run.sampling, sb.CladeSampling):
+                records[-1]["clades"] = list(map(asdict, run.sampling.clades))
+    if isinstance(settings["sampling"], sb.RandomClades):
+        settings["sampling"] = asdict(settings["sampling"])
     settings |= {"rates": rates or [], "condition": run.condition}
     settings |= {"versions": {"shiftbayes": sb.__version__}}
     truth = json_text({"params": params, **settings, "trees": records})
     with folder.writing() as scratch:
         (scratch / "trees.nwk").write_text("".join(newicks), encoding="utf-8")
         (scratch / "truth.json").write_text(truth, encoding="utf-8")
+        if trees == 1 and isinstance(run.sampling, sb.CladeSampling):
+            (scratch / "sampling.csv").write_text(_table(run.tree, run.sampling), encoding="utf-8")
 
     if as_json:
         print(truth, end="")
@@ -101,6 +116,26 @@ def simulate(
     print(f"Wrote trees.nwk and truth.json in {folder.path}, with seed {run.seed}.")
     if trees == 1:
         print(f"The tree has {run.tree.tips:,} tips. {_advice(run, settings, folder)}")
+
+
+def _sampling(texts: list[str] | None) -> Any:
+    whole, parts = parse_sampling(texts)
+    whole = 1.0 if whole is None else whole
+    if not hasattr(whole, "clades"):
+        return {"M": whole} | parts if parts else whole
+    if set(parts) - {"M"}:
+        raise sb.InputError("With a sampling table, only the backbone can be changed, by M=VALUE.")
+    clades = [(len(clade.tips), clade.fraction) for clade in whole.clades]
+    unnamed = len(whole.tips) - sum(tips for tips, _ in clades)
+    return sb.RandomClades.like(clades, (unnamed, parts.get("M", whole.backbone)))
+
+
+def _table(tree: "sb.DatedTree", sampling: "sb.CladeSampling") -> str:
+    cells = dict.fromkeys(("", *tree.labels), f"backbone,{sampling.backbone}")
+    for clade in sampling.clades:
+        first, last = (tree.label_positions[clade.tips[end]] for end in (0, -1))
+        cells |= dict.fromkeys(tree.labels[first : last + 1], f"{clade.name},{clade.fraction}")
+    return "tip,clade,fraction\n" + "".join(f"{tip},{rest}\n" for tip, rest in cells.items())
 
 
 def _advice(run: "sb.Simulation", settings: dict[str, Any], folder: ResultFolder) -> str:
@@ -112,8 +147,12 @@ def _advice(run: "sb.Simulation", settings: dict[str, Any], folder: ResultFolder
     for flag, key in (("--rates", "rates"), ("--epoch", "epochs")):
         words += [word for value in settings[key] for word in (flag, str(value))]
     words += ["--shared-diversity"] * settings["shared_diversity"]
-    if settings["sampling"] < 1:
-        words += ["--sampling", str(settings["sampling"])]
+    if isinstance(run.sampling, sb.CladeSampling):
+        words += ["--sampling", str(folder.path / "sampling.csv")]
+    elif run.sampling < 1:
+        words += ["--sampling", str(run.sampling)]
+    for shift in run.shifts:
+        words += ["--sampling", f"{shift.name}={shift.sampling}"] * (shift.sampling is not None)
     if settings["stem_age"] is not None:
         words += ["--stem-age", str(settings["stem_age"])]
     return f"To fit it:\n  {shlex.join(words)}"

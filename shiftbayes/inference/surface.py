@@ -84,8 +84,8 @@ class Surface:
         self.model, self.parameters = model, model.parameters.free
         if uncertain := [one.name for one in self.parameters if one.kind == "fraction"]:
             raise InputError(
-                f"Maximum likelihood cannot take an uncertain fraction, {uncertain[0]}: other rates "
-                "would fit as well at another one. Give it as a number, or sample the posterior."
+                f"Maximum likelihood cannot take an uncertain fraction, {uncertain[0]}: other "
+                "rates would fit as well at another one. Give a number, or sample the posterior."
             )
         self.likelihood = replace(model.likelihood_function, capacities=())
         self.typical = self.point_of([parameter.typical for parameter in self.parameters])

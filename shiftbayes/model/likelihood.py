@@ -35,9 +35,9 @@ class Likelihood:
     What depends on the tree, the sampling fraction or a fixed value is an array of constant shape.
     Only the kind of question is static, so only a new kind compiles a new program.
 
-    `sampling` and `founders` are as in `Fractions`. `rates` and the other places point into the free parameters followed by `constants`. The laws take
-    each K as its crowding; `capacities` has the place of each free K that is not given as one, and
-    whether its law is a power law.
+    `sampling` and `founders` are as in `Fractions`. `rates` and the other places point into the
+    free parameters followed by `constants`. The laws take each K as its crowding; `capacities` has
+    the place of each free K that is not given as one, and whether its law is a power law.
     """
 
     origin: Origin

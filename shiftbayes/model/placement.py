@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftbayes.errors import InputError
-from shiftbayes.model.shift import MAIN, MappedShift, Shift, UnmappedShift, default_names, place
+from shiftbayes.model.shift import MAIN, MappedShift, Shift, UnmappedShift, names_of, place
 from shiftbayes.trees.clades import common_ancestor
 from shiftbayes.trees.dated_tree import DatedTree
 
@@ -19,9 +19,7 @@ def place_all(shifts: Sequence[Shift], tree: DatedTree, stem_age: float | None) 
     """In the order given. A shift inside another's clade, or later on its branch, is nested."""
     if len(shifts) > MOST_SHIFTS:
         raise InputError(f"A model takes at most {MOST_SHIFTS:,} shifts, not {len(shifts):,}.")
-    names = [
-        shift.name or name for shift, name in zip(shifts, default_names(len(shifts)), strict=True)
-    ]
+    names = names_of(shifts)
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"Two shifts are named {twice[0]!r}. Give each its own name.")
     if sum(shift.lineage is not None for shift in shifts) > 1:

@@ -81,6 +81,10 @@ def default_names(shifts: int) -> list[str]:
     return ["S"] if shifts == 1 else [f"S{number + 1}" for number in range(shifts)]
 
 
+def names_of(shifts: Sequence[Shift]) -> list[str]:
+    return [one.name or name for one, name in zip(shifts, default_names(len(shifts)), strict=True)]
+
+
 class MappedShift(NamedTuple):
     """A shift out of regime `parent`, on the branch above `node`, between two ages."""
 

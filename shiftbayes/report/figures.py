@@ -38,7 +38,7 @@ def posterior_figure(model: Model, posterior: "DataTree", result: Mapping[str, A
         shown = [*np.quantile(draws, [0.0005, 0.995]), *([] if truth is None else [truth])]
         wide = model.parameters[name].kind == "capacity"  # the tree may leave its tail unbounded
         edges = (np.geomspace if wide else np.linspace)(min(shown), max(shown), 41)
-        colour = colours[regimes[name]]
+        colour = colours.get(regimes.get(name, name.removeprefix("sampling_")), MAIN_COLOUR)
         axes.stairs(_shares(draws, edges), edges, fill=True, color=colour, alpha=0.8)
         if "prior" in posterior.children and name in posterior["prior"].data_vars:
             coarse = edges[::4]

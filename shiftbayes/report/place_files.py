@@ -18,9 +18,13 @@ Rows = Iterable[dict[str, Any]]
 
 
 def write_places(
-    folder: Path, found: Scan | Search, result: Result, priors: Mapping[str, str]
+    folder: Path,
+    found: Scan | Search,
+    result: Result,
+    priors: Mapping[str, str],
+    dropped: list[str],
 ) -> None:
-    """`priors` are those that the user replaced, as they were typed."""
+    """`priors` are those that the user replaced, as they were typed; `dropped` are tips."""
     sections = {"shifts": _candidates(result), "branches": _branches(found)}
     texts = {"result.json": json_text(result), "report.html": _page(found, result)}
     if isinstance(found, Search):
@@ -36,7 +40,7 @@ def write_places(
         }
         for number, configuration in enumerate(found.configurations, 1):
             texts[f"configuration-{number}.toml"] = _model_file(
-                configuration, result["settings"], priors
+                configuration, result["settings"] | {"drop": dropped or None}, priors
             )
         found.posterior.to_netcdf(folder / "posterior.nc", engine="netcdf4")
     else:
@@ -94,13 +98,19 @@ def _model_file(configuration: Result, settings: Result, priors: Mapping[str, st
         # JSON's strings are TOML's, but for one control character.
         return f"{key} = {json.dumps(value, ensure_ascii=False)}\n".replace("\x7f", "\\u007f")
 
-    kept = (key for key in ("condition", "sampling", "stem_age") if settings[key] is not None)
+    keys = ("condition", "sampling", "stem_age", "drop")
+    kept = (key for key in keys if settings[key] is not None)
     lines, names = (
         [line(key, settings[key]) for key in kept],
         [f"S{n + 1}" for n in configuration["candidates"]],
     )
     for name, shift in zip(names, configuration["shifts"], strict=True):
         lines += [f"\n[shifts.{name}]\n", line("tips", shift["tips"])]
+    for clade in settings.get("clades", ()):
+        lines += [
+            "\n[[clades]]\n",
+            *(line(key, clade[key]) for key in ("name", "tips", "fraction")),
+        ]
     lines += ["\n[priors]\n"] * bool(priors)
     for parameter, text in priors.items():
         rate, regime = parameter.split("_")

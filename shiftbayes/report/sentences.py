@@ -61,7 +61,7 @@ def _question(result: Result) -> str:
 def setting_of(result: Result, model: str) -> str:
     tree, settings = result["tree"], result["settings"]
     stem = "" if settings["stem_age"] is None else f", stem age {settings['stem_age']:.6g}"
-    sampling, missing = f"sampling {settings['sampling']:g}", settings.get("missing")
+    sampling, missing = _sampling(settings), settings.get("missing")
     if isinstance(missing, dict):
         sampling = "missing species " + ", ".join(f"{n:,} in {name}" for name, n in missing.items())
     elif missing:
@@ -70,6 +70,21 @@ def setting_of(result: Result, model: str) -> str:
         f"{tree['tips']:,} tips, crown age {tree['crown_age']:.6g}. {model} "
         f"Condition '{settings['condition']}', {sampling}{stem}."
     )
+
+
+def _sampling(settings: Result) -> str:
+    whole = _fraction(settings["sampling"])
+    if not (fractions := [clade["fraction"] for clade in settings.get("clades", ())]):
+        return f"sampling {whole}"
+    known = sorted(fraction for fraction in fractions if not isinstance(fraction, str))
+    parts = [" to ".join(dict.fromkeys(f"{end:.3g}" for end in known[:1] + known[-1:]))]
+    parts.append("uncertain" * (len(known) < len(fractions)))
+    clades = f"{len(fractions):,} named clade{'s' * (len(fractions) > 1)}"
+    return f"sampling {' or '.join(filter(None, parts))} in {clades}, and {whole} elsewhere"
+
+
+def _fraction(value: float | str) -> str:
+    return "uncertain" if isinstance(value, str) else f"{value:g}"
 
 
 def _law(law: Result) -> str:
@@ -81,15 +96,17 @@ def _law(law: Result) -> str:
 
 
 def _shift(shift: Result) -> str:
+    end = f", with sampling {_fraction(shift['sampling'])}." if "sampling" in shift else "."
     if "lineage" in shift:
-        return f"Shift {shift['name']} on {_LINEAGES[shift['lineage']]} at age {shift['age']:.6g}."
+        where = _LINEAGES[shift["lineage"]]
+        return f"Shift {shift['name']} on {where} at age {shift['age']:.6g}{end}"
     youngest, oldest = shift["branch"]
     when = f"an unknown age from {youngest:.6g} to {oldest:.6g}"
     if shift["age"] is not None:
         when = f"age {shift['age']:.6g}"
     size = f"{shift['size']:,} tip{'s' * (shift['size'] > 1)}"
     nested = "" if shift["parent"] == "M" else f", inside {shift['parent']},"
-    return f"Shift {shift['name']}{nested} above {listing(shift['tips'])} ({size}) at {when}."
+    return f"Shift {shift['name']}{nested} above {listing(shift['tips'])} ({size}) at {when}{end}"
 
 
 def _findings(result: Result) -> list[str]:

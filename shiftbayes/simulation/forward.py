@@ -134,9 +134,9 @@ class History:
     def mark(self) -> tuple[int, int]:
         return len(self.parents), len(self.unsampled)
 
-    def rewind(self, size: int, samples: int) -> None:
-        """Forget all since a `mark`, to try again."""
-        self._wasted += len(self.parents) - size + 5  # even a run without a split takes time
+    def rewind(self, size: int, samples: int, overhead: int = 5) -> None:
+        """Forget all since a `mark`, to try again. Any run takes the time of `overhead` branches."""
+        self._wasted += len(self.parents) - size + overhead
         del self.parents[size:], self.unsampled[samples:]
         if self._wasted > MAX_WASTED_BRANCHES:
             raise SimulationLimitError(
@@ -156,7 +156,7 @@ class History:
     def reconstruct(
         self, regimes: dict[int, str], origin_age: float
     ) -> tuple[DatedTree, list[int]]:
-        """The tree of the branches in `regimes`, and each tip's branch. Labels begin with regimes."""
+        """The tree of the branches in `regimes`, whose names begin the labels; and its tips."""
         children: dict[int, list[int]] = {}
         for branch in sorted(self.ancestors(list(regimes))):
             children.setdefault(self.parents[branch], []).append(branch)

@@ -136,7 +136,7 @@ class Scenario:
             ):
                 history.unsampled += [(living[branch], 1) for branch in compress(branches, ~kept)]
                 return tips, dict(zip(branches, clades.tolist(), strict=True))
-            history.rewind(*mark)
+            history.rewind(*mark, overhead=200)
 
     def _regime(
         self, name: str, founders: list[int], history: History, rng: random.Random

@@ -1,0 +1,279 @@
+"""Uneven sampling: a regime's own fraction, named clades, and uncertain fractions."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from scipy import stats
+from scipy.special import logsumexp
+
+import shiftbayes as sb
+from shiftbayes.inference.replicates import replicates_of, scenario_of
+from tests import clade_twin
+from tests.examples import (
+    CLADES,
+    DATA,
+    RATES,
+    SMALL,
+    clade_near,
+    gradient_by_differences,
+    random_clades,
+    read_with_children_shuffled,
+    value_and_gradient,
+)
+from tests.quadrature import log_likelihoods
+
+TREE = sb.parse_tree(SMALL)
+MAIN = {"lambda_M": 0.4, "mu_M": 0.1}
+INSIDE, ABOVE, ON_STEM = sb.Shift("c", 2.5), sb.Shift(["a", "e"], 9), sb.Shift(["a", "b"], 2.5)
+STATED_ERROR = 0.01  # in docs/sampling.md, for two shifts
+TWO = MAIN | {"lambda_S1": 0.6, "mu_S1": 0.1, "lambda_S2": 0.3, "mu_S2": 0.4}
+
+
+def params_of(shifts):
+    return (MAIN, RATES, TWO)[len(shifts)]
+
+
+def twin(model, params, **options):
+    rates = {r: clade_twin.constant(params[f"lambda_{r}"], params[f"mu_{r}"]) for r in model.laws}
+    return clade_twin.log_likelihood(model, rates, **options)
+
+
+@pytest.mark.parametrize("stem_age", [None, 12])
+@pytest.mark.parametrize("shifts", [[], [INSIDE], [ABOVE], [ON_STEM], [ABOVE, INSIDE]], ids=len)
+def test_named_clades_against_the_twin(shifts, stem_age):
+    model = sb.Model(TREE, shifts, sampling=CLADES, condition="none", stem_age=stem_age)
+    params = params_of(shifts)
+    assert model.log_likelihood(params) == pytest.approx(twin(model, params), abs=1e-9)
+
+
+def test_two_shifts_in_one_regime_are_near_the_nested_integral():
+    model = sb.Model(TREE, [ON_STEM, sb.Shift("h", 3.5)], sampling=CLADES, condition="none")
+    assert model.log_likelihood(TWO) == pytest.approx(twin(model, TWO), abs=STATED_ERROR)
+
+
+def test_each_founder_is_conditioned_with_its_own_fraction():
+    values = [
+        sb.Model(TREE, sampling=CLADES, condition=c).log_likelihood(MAIN) for c in ("none", "crown")
+    ]
+    p, u, rest = clade_twin.p_and_u(0.4, 0.1, 10)
+    survival = [p * fraction / (rest + u * fraction) for fraction in (CLADES.backbone, 0.05)]
+    assert values[0] - values[1] == pytest.approx(np.log(survival).sum(), abs=1e-12)
+
+
+def test_a_polytomy_at_the_crown():
+    tree = sb.parse_tree("((a:2,b:2):3,(c:1,d:1,e:1):4,f:5);", allow_polytomies=True)
+    sampling = sb.CladeSampling(
+        [sb.Clade(["a", "b"], 0.2), sb.Clade("d", 0.1), sb.Clade("f", 1)], 0.6
+    )
+    model = sb.Model(tree, [sb.Shift(["c", "e"], 1.5)], sampling=sampling, condition="none")
+    assert model.log_likelihood(RATES) == pytest.approx(twin(model, RATES), abs=1e-9)
+
+
+def test_rates_that_vary():
+    laws = {"lambda": "exponential", "mu_M": sb.Piecewise([3.5])}
+    model = sb.Model(TREE, [ON_STEM], sampling=CLADES, condition="none", rates=laws)
+    params = {"lambda_M": 0.3, "lambda_slope_M": 0.05, "mu_M1": 0.3, "mu_M2": 0.1}
+    params |= {"lambda_S": 0.6, "lambda_slope_S": -0.1, "mu_S": 0.2}
+    rates = {
+        "M": clade_twin.varying(
+            lambda age: 0.3 * math.exp(0.05 * age), lambda age: 0.3 if age > 3.5 else 0.1, [3.5]
+        ),
+        "S": clade_twin.varying(lambda age: 0.6 * math.exp(-0.1 * age), lambda age: 0.2),
+    }
+    expected = clade_twin.log_likelihood(model, rates)
+    assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-8)
+
+
+@pytest.mark.parametrize("sparsest", [0.1, 0.002])
+def test_a_large_tree_is_gridded_without_loss(sparsest):
+    tree = sb.read_tree(DATA / "sim5000.nwk")
+    sampling = random_clades(tree, 200, sparsest)
+    lengths = np.where(tree.child_counts == 0, tree.ages[tree.parents], 0)
+    lone = tree.clade_description(int(lengths.argmax()))["tips"]
+    model = sb.Model(tree, [sb.Shift(lone)], sampling=sampling, condition="none")
+    assert len(model.likelihood_function.question.births.ages[0]) < tree.tips / 2
+    for age, rates in ((0.2, RATES), (1.5, RATES | {"lambda_M": 3.0, "mu_M": 2.9})):
+        value = model.log_likelihood(rates | {"age_S": age})
+        assert value == pytest.approx(twin(model, rates, ages={"S": age}), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shifts",
+    [[], [INSIDE], [ON_STEM, sb.Shift("h", 3.5)], [sb.Shift(lineage="any", age=2.5)]],
+    ids=["none", "one", "two", "unnamed"],
+)
+def test_equal_fractions_are_one_fraction(shifts):
+    params = params_of(shifts)
+    expected = sb.Model(TREE, shifts, sampling=0.3).log_likelihood(params)
+    equal = [replace(clade, fraction=0.3) for clade in CLADES.clades]
+    # A fraction that is a parameter takes the road of named clades, whatever its value.
+    uncertain = [replace(clade, fraction=dist.Uniform(0, 1)) for clade in CLADES.clades]
+    values = {f"sampling_{name}": 0.3 for name in CLADES.names}
+    own = [replace(shift, sampling=0.3) for shift in shifts]
+    found = [
+        sb.Model(TREE, shifts, sampling=sb.CladeSampling(equal, 0.3)).log_likelihood(params),
+        sb.Model(TREE, shifts, sampling=sb.CladeSampling(uncertain, 0.3)).log_likelihood(
+            params | values
+        ),
+        sb.Model(TREE, own, sampling=0.3).log_likelihood(params),
+    ]
+    assert found == pytest.approx([expected] * 3, abs=1e-10)
+
+
+def test_swapping_children_changes_nothing():
+    tree = sb.read_tree(DATA / "table1.nwk")
+    sampling = random_clades(tree, 12, 0.02)
+    shifts = [sb.Shift(["S2", "S13"], 4), sb.Shift(clade_near(tree, 5)[1])]
+    params = TWO | {"age_S2": sb.Model(tree, shifts).parameters["age_S2"].middle}
+    expected = sb.Model(tree, shifts, sampling=sampling).log_likelihood(params)
+    for seed in range(3):
+        swapped = read_with_children_shuffled(DATA / "table1.nwk", np.random.default_rng(seed))
+        found = sb.Model(swapped, shifts, sampling=sampling).log_likelihood(params)
+        assert found == pytest.approx(expected, abs=1e-10)
+
+
+def test_an_unnamed_lineage_is_the_sum_over_named_ones():
+    crossing = (["a", "b"], "c", "d", "e", ["f", "g"], "h")
+    named = [
+        sb.Model(TREE, [sb.Shift(tips, 2.5)], sampling=CLADES).log_likelihood(RATES)
+        for tips in crossing
+    ]
+    model = sb.Model(TREE, [sb.Shift(lineage="observed", age=2.5)], sampling=CLADES)
+    assert model.log_likelihood(RATES) == pytest.approx(logsumexp(named), abs=1e-10)
+
+
+def test_a_dummy_shift_on_any_lineage_changes_nothing():
+    dummy = sb.Model(TREE, [sb.Shift(lineage="any", age=2.5)], sampling=CLADES)
+    found = dummy.log_likelihood(MAIN | {"lambda_S": 0.4, "mu_S": 0.1})
+    assert found == pytest.approx(sb.Model(TREE, sampling=CLADES).log_likelihood(MAIN), abs=1e-10)
+
+
+@pytest.mark.parametrize("extinction", [0.0, 0.2])
+def test_gradients(extinction, float64):
+    clades = [replace(CLADES.clades[0], fraction=dist.Beta(2, 2)), *CLADES.clades[1:]]
+    model = sb.Model(TREE, [ON_STEM, sb.Shift("h", 3.5)], sampling=sb.CladeSampling(clades))
+    point = np.array([0.4, extinction, 0.6, 0.1, 0.3, 0.4, 0.5])
+    found = value_and_gradient(point, model.likelihood_function)[1]
+    assert found == pytest.approx(
+        gradient_by_differences(model.likelihood_function, point), abs=1e-5
+    )
+
+
+def test_stadlers_transformation_keeps_the_likelihood():
+    expected = sb.Model(TREE, sampling=0.8).log_likelihood({"lambda_M": 0.5, "mu_M": 0.3})
+    for fraction in (1, 0.8, 0.3, 0.001):
+        speciation, extinction = sb.equivalent_rates(0.5, 0.3, 0.8, to=fraction)
+        params = {"lambda_M": speciation, "mu_M": extinction}
+        found = sb.Model(TREE, sampling=fraction).log_likelihood(params)
+        assert found == pytest.approx(expected, abs=1e-10)
+    assert sb.equivalent_rates([0.2, 0.4], 0.2, 1, to=0.5)[1] == pytest.approx([0.4, 0.6])
+    with pytest.raises(sb.InputError, match=r"negative.*at most 0\.25"):
+        sb.equivalent_rates(0.5, 0.1, 0.2)
+
+
+def test_a_nested_shift_keeps_its_parents_fraction():
+    outer = replace(ABOVE, sampling=0.2)
+    found, expected = (
+        sb.Model(TREE, [outer, inner], sampling=0.9).log_likelihood(TWO)
+        for inner in (INSIDE, replace(INSIDE, sampling=0.2))
+    )
+    assert found == expected
+
+
+def test_a_regimes_own_fraction_where_species_are_counted():
+    shifts = [replace(ABOVE, sampling=0.5)]
+    counted = sb.Model(TREE, shifts, sampling=0.9, rates={"S": "linear_speciation"})
+    expected = sb.Model(TREE, shifts, sampling=0.9).log_likelihood(RATES)
+    assert counted.log_likelihood(RATES | {"K_S": math.inf}) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_mean_score_is_zero_with_a_regimes_own_fraction(float64):
+    scores = []
+    for number in range(400):
+        run = sb.simulate(
+            RATES, crown_age=7, shift_age=4, sampling={"M": 0.9, "S": 0.2}, seed=1, replicate=number
+        )
+        model = sb.Model(run.tree, run.shifts, sampling=run.sampling)
+        scores.append(value_and_gradient(np.array([*RATES.values()]), model.likelihood_function)[1])
+    assert np.all(abs(np.mean(scores, axis=0)) < 4 * stats.sem(scores))
+
+
+def test_simulated_clades_are_sampled_at_their_fractions():
+    clades, tips, missing = sb.RandomClades([0.3] * 3, backbone=0.3, share=0.5), 0, 0
+    for number in range(40):
+        run = sb.simulate(MAIN, crown_age=15, sampling=clades, seed=1, replicate=number)
+        assert set(run.sampling.names) <= {"C1", "C2", "C3"}
+        tips, missing = tips + run.tree.tips, missing + run.missing["M"]
+    assert stats.binomtest(tips, tips + missing, 0.3).pvalue > 1e-4
+
+
+def test_the_largest_simulated_clade_gets_the_first_fraction():
+    ranked = sb.RandomClades([1, 1 - 1e-12, 1 - 2e-12], by_size=True)
+    for number in range(5):
+        run = sb.simulate(MAIN, crown_age=15, sampling=ranked, seed=1, replicate=number)
+        sizes = [
+            one["size"] for one in sb.Model(run.tree, sampling=run.sampling).settings["clades"]
+        ]
+        assert sizes == sorted(sizes, reverse=True)
+        assert sum(sizes) == run.tree.tips
+
+
+def test_replicates_have_named_clades_of_their_own():
+    model = sb.Model(TREE, [ON_STEM], sampling=CLADES)
+    scenario = scenario_of(model, RATES | {"lambda_M": 0.5})
+    given = {clade.fraction for clade in CLADES.clades}
+    for number in range(5):
+        (again,) = replicates_of([model], scenario, 1, number)
+        assert again.sampling.backbone == CLADES.backbone
+        assert {clade.fraction for clade in again.sampling.clades} <= given
+        assert again.lineages.named_clades
+
+
+def test_an_uncertain_fraction_against_quadrature():
+    tree = sb.read_tree(DATA / "table1.nwk")
+    model = sb.Model(tree, sampling=dist.Beta(2, 2))
+    priors = {"lambda_M": dist.LogNormal(0, 1), "mu_M": dist.Exponential(2)}
+    levels = stats.qmc.Sobol(3, rng=1).random(2**17).T
+    draws = stats.lognorm.ppf(levels[0], 1), stats.expon.ppf(levels[1], 0, 0.5)
+    values = dict(
+        zip(model.parameters.names, (*draws, stats.beta.ppf(levels[2], 2, 2)), strict=True)
+    )
+    logs = log_likelihoods(model, values)
+    weights = np.exp(logs - logs.max())
+    found = sb.summarize(sb.sample(model, priors=priors, seed=1))["parameters"]
+    for name, row in found.items():
+        error = row["sd"] * math.sqrt(1 / row["ess"] + (weights**2).sum() / weights.sum() ** 2)
+        expected = np.average(values[name], weights=weights)
+        assert row["estimate"] == pytest.approx(expected, abs=4 * error)
+
+
+UNCERTAIN = dist.Beta(2, 2)
+UNNAMED = sb.Shift(lineage="observed", age=3.5)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: sb.Clade("a", 1.5, "Aa"), r"of Aa must be in \(0, 1\]"),
+        (lambda: sb.Shift("a", sampling=0), r"must be in \(0, 1\]"),
+        (lambda: sb.Model(TREE, sampling=[0.5] * 8), "must name its tips"),
+        (lambda: sb.Model(TREE, sampling=[sb.Clade("z", 0.5)]), "no tip 'z'"),
+        (lambda: sb.Model(TREE, sampling=[sb.Clade("a", 0.5)] * 2), "one clade"),
+        (lambda: sb.Model(TREE, sampling=dist.Uniform(20, 60)), "between 0 and 1"),
+        (lambda: sb.Model(TREE, sampling=CLADES, missing=3), "not both"),
+        (lambda: sb.Model(TREE, sampling=CLADES, rates="linear_speciation"), "named clades"),
+        (lambda: sb.Model(TREE, [replace(INSIDE, sampling=0.5)], sampling=CLADES), "of its own"),
+        (lambda: sb.Model(TREE, [INSIDE], sampling=CLADES, likelihood="pass-up"), "daughter"),
+        (lambda: sb.Model(TREE, [INSIDE, UNNAMED], sampling=CLADES), "unnamed lineage"),
+        (lambda: sb.maximize(sb.Model(TREE, sampling=UNCERTAIN)), "sampling_M"),
+        (lambda: sb.scan(TREE, sampling=UNCERTAIN), "known sampling fractions"),
+        (lambda: sb.simulate(MAIN, crown_age=1, sampling={"S": 0.5}), "no regime"),
+        (lambda: sb.simulate(MAIN, crown_age=1, sampling=CLADES), "RandomClades"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(sb.InputError, match=message):
+        call()
