@@ -10,18 +10,20 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
-    """The lines that are neither empty nor comments."""
+    """The lines that are not empty, comments, code fences or Excel's "sep=" line."""
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
-    return [(n, line) for n, line in lines if not line.lstrip().startswith("#")]
+    return [(n, line) for n, line in lines if not line.lstrip().startswith(("#", "```", "sep="))]
 
 
 def cut(line: str, separator: str) -> list[str]:
     """The cells up to the last filled one. A space as the separator means any white space."""
     line = " ".join(line.split()) if separator == " " else line
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error as error:
-        raise InputError(f"The file is not a table: {error}. Save it as CSV.") from None
+    cells = line.split(separator)
+    if '"' in line:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise InputError(f"The file is not a table: {error}. Save it as CSV.") from None
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()

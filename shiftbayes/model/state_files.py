@@ -5,11 +5,13 @@ import re
 from collections import Counter
 
 from shiftbayes.errors import InputError, listing
+from shiftbayes.model.rows import is_number, number
 from shiftbayes.model.tip_columns import (
     UNKNOWN,
     Column,
     heading,
     is_note,
+    name_key,
     read_rows,
     tip_column,
     to_columns,
@@ -37,7 +39,7 @@ def read_states(path: str | os.PathLike[str], *, column: str | None = None) -> d
     wanted = None if column is None else column.strip().casefold()
     rows, separator = read_rows(path)
     # A trait's name is written once, whereas a state that was given for it would recur.
-    named = sum(wanted in map(str.casefold, row.cells) for row in rows) == 1
+    named = sum(cell.casefold() == wanted for row in rows for cell in row.cells) == 1
     lines, columns = to_columns(
         rows, separator, lambda name: _is_trait(name) or (named and name.casefold() == wanted), path
     )
@@ -82,9 +84,9 @@ def _meanings(counts: Counter[str], path: object) -> dict[str, State]:
 
     def spelled(state: str) -> str:
         state = " ".join(state.split())
-        if re.fullmatch(r"-?\d+(\.\d+|,0+)", state):
-            state = state.rstrip("0").rstrip(".,")
-        usual = spellings.setdefault(state.casefold(), state)
+        if is_number(state) and not re.fullmatch(r"[0-9]+", state):  # 010 may be a code
+            state = f"{number(state):.15g}"
+        usual = spellings.setdefault(name_key(state), state)
         if usual != state and len(state) == 1:
             raise InputError(
                 f"{path} has the states {usual!r} and {state!r}, which may be one or two. Spell "
@@ -92,7 +94,7 @@ def _meanings(counts: Counter[str], path: object) -> dict[str, State]:
             )
         return usual
 
-    single = {spelled(c) for c in known if not (_EITHER.search(c) or _BRACKETS.fullmatch(c))}
+    single = {spelled(c) for c in known if not _is_compound(c)}
     meanings: dict[str, State] = dict.fromkeys(counts)
     for cell in known:
         states = sorted(set(map(spelled, _possibilities(cell, single, path))))
@@ -101,12 +103,18 @@ def _meanings(counts: Counter[str], path: object) -> dict[str, State]:
     return meanings
 
 
+def _is_compound(cell: str) -> bool:
+    return bool(_EITHER.search(cell) or _BRACKETS.fullmatch(cell))
+
+
 def _possibilities(cell: str, single: set[str], path: object) -> list[str]:
     """The states that `cell` allows, given those that some tip has on its own."""
-    alone = {state.casefold() for state in single}
+    if not _is_compound(cell):
+        return [cell]
+    alone = set(map(name_key, single | UNKNOWN))
     if brackets := _BRACKETS.fullmatch(cell):
         inner = (brackets[1] or brackets[2] or "").strip()
-        if inner.casefold() in alone | UNKNOWN:
+        if name_key(inner) in alone:
             return [inner]
         if len(parts := re.split(rf"\s*[,;]\s*|{_EITHER.pattern}", inner)) > 1:
             return parts
@@ -114,7 +122,7 @@ def _possibilities(cell: str, single: set[str], path: object) -> list[str]:
             return inner.split()
         return list(inner) if all(len(state) == 1 for state in single) else [inner]
     parts = _EITHER.split(cell)
-    seen = [part.casefold() in alone | UNKNOWN for part in parts]
+    seen = [name_key(part) in alone for part in parts]
     if all(seen) or all(len(part) == 1 or part.isdigit() for part in parts):
         return parts
     if any(seen):
@@ -126,7 +134,7 @@ def _possibilities(cell: str, single: set[str], path: object) -> list[str]:
 
 
 def _check_marks(known: list[str], has_dash: bool, path: object) -> None:
-    """Refuse cells that have two common readings."""
+    """Refuse cells that have two common readings, or none."""
     if has_dash and "+" in known:
         raise InputError(
             f"{path} has the state '+', so '-' may mean absent or unknown. Write 1 and 0, and ? "
@@ -135,6 +143,8 @@ def _check_marks(known: list[str], has_dash: bool, path: object) -> None:
     cells = set(known)
     decimals = all(re.fullmatch(r"\d+,0+", cell) for cell in known)
     for cell in known:
+        if re.fullmatch(r"#.*[!?]", cell):
+            raise InputError(f"{path} has the spreadsheet error {cell!r}. Write a state, or ?.")
         padded = re.fullmatch(r"0\d+", cell) and (cell.lstrip("0") or "0") in cells
         listed = "," in cell and all(
             part.strip().isdigit() or part.strip() in cells for part in cell.split(",")

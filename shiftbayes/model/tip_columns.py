@@ -9,18 +9,30 @@ from typing import NamedTuple
 from shiftbayes.errors import InputError, listing
 from shiftbayes.files import read_text
 from shiftbayes.model.rows import MISSING, SEPARATORS, cut, is_number, numbered_lines
+from shiftbayes.trees.clades import spaced
 
 UNKNOWN = MISSING | {"?", "??", ".", "--", "\N{EN DASH}", "\N{EM DASH}", "<na>", "n.a.", "unknown"}
 TOP = 20  # rows in which to look for the header
+_BRACKETED = r"[{(][\w ,;|]*[})]"
 
 Heading = Callable[[str], bool]
 
 
 def heading(words: str, beside: str = "") -> Heading:
     """A test for a header with one of `words`, and nothing else but those `beside`."""
-    others = f"(?:{words}|{beside or words})*"
+    others = f"(?:{words}|{beside})*" if beside else ""
     pattern = re.compile(f"{others}(?:{words}){others}")
     return lambda name: len(name) < 50 and bool(pattern.fullmatch(_plain(name)))
+
+
+def is_amount(cell: str) -> bool:
+    """Whether `cell` is a number or a percentage."""
+    return is_number(cell.rstrip("% "))
+
+
+def name_key(name: str) -> str:
+    """What all the ways to type the name of one clade or state have in common."""
+    return " ".join(spaced(name).casefold().split()).rstrip(".")
 
 
 def _plain(name: str) -> str:
@@ -30,7 +42,7 @@ def _plain(name: str) -> str:
 _NAME = "names?|labels?|id|tree|phylo|scientific|latin|full|genus"
 # From the surest to the least sure.
 _TIP_HEADINGS = (
-    heading("tips?|leaf|terminals?|otus?", f"{_NAME}|species|taxon"),
+    heading("tips?|otus?", f"{_NAME}|species|taxon"),
     heading("species|spp?|binomial", _NAME),
     heading("taxon|taxa|organism", _NAME),
     heading("names?|labels?", _NAME),
@@ -53,14 +65,14 @@ class Column(NamedTuple):
     @property
     def numeric(self) -> bool:
         known = [cell for cell in set(self.cells) if cell.casefold() not in UNKNOWN]
-        return bool(known) and all(is_number(cell.rstrip("% ")) for cell in known)
+        return bool(known) and all(map(is_amount, known))
 
 
 def read_rows(path: str | os.PathLike[str]) -> tuple[list[Row], str]:
     """The rows that hold anything, and their separator."""
     lines = numbered_lines(read_text(path))
     separator = _separator([line for _, line in lines[-200:]])
-    rows = []
+    rows, edge = [], r"\s" if separator == " " else re.escape(separator)
     for n, line in lines:
         if '"' in line and cut(line + separator + "end", separator)[-1] != "end":
             raise InputError(
@@ -68,7 +80,7 @@ def read_rows(path: str | os.PathLike[str]) -> tuple[list[Row], str]:
                 "each row on one line."
             )
         if "{" in line or "(" in line:  # {0,1} and (0 1) are one cell, even without quotes
-            line = re.sub(r"(?<![^\s,;|])([{(][\w ,;|]*[})])(?![^\s,;|])", _quoted, line)
+            line = re.sub(rf"(?<={edge}) *({_BRACKETED})(?= *({edge}|$))", _quoted, line)
         cells = cut(line, separator)
         if "'" in line:  # as in Newick
             cells = [re.sub(r"^'(.*)'$", lambda m: m[1].replace("''", "'"), c) for c in cells]
@@ -81,16 +93,16 @@ def read_rows(path: str | os.PathLike[str]) -> tuple[list[Row], str]:
 
 def _quoted(found: re.Match[str]) -> str:
     within_quotes = found.string.count('"', 0, found.start()) % 2
-    return found[0] if within_quotes else f'"{found[0]}"'
+    return found[0] if within_quotes else f'"{found[1]}"'
 
 
 def _separator(lines: list[str]) -> str:
     decimal = r"(?<=[\t;|]) *\d+,\d+|(?<= )([01],\d+|\d+,\d+%)(?!\S)"
-    bare = [re.sub(rf'"[^"]*"|[{{(][\w ,;|]*[}})]|{decimal}', "x", line) for line in lines]
+    bare = [re.sub(rf'"[^"]*"|{_BRACKETED}|{decimal}', "x", line) for line in lines]
     counts = {mark: sum(mark in line for line in bare) for mark in SEPARATORS.strip(" ")}
     best = max(counts, key=counts.__getitem__)
-    spaced = sum(best not in line and len(line.split()) > 1 for line in bare)
-    if counts[best] < max(spaced, 1):
+    with_spaces = sum(best not in line and len(line.split()) > 1 for line in bare)
+    if counts[best] < max(with_spaces, 1):
         return " "
     if best == "\t":  # BAMM takes any white space, so its files mix spaces and runs of tabs
         full = [line for line in bare if len(line.split()) > 1]
@@ -140,13 +152,13 @@ def _header(rows: list[Row], is_heading: Heading, path: object) -> tuple[list[st
         cells = rows[place].cells
         known = sum(is_heading(cell) or is_tip_heading(cell) for cell in cells)
         fits = len(cells) >= max(width, 2) or (len(cells) == width - 1 and place == 0)
-        return bool(known) and not any(map(is_number, cells)), fits, known
+        return bool(known) and not any(map(is_amount, cells)), fits, known
 
     place = max(range(min(len(rows), TOP)), key=merit)
     if not merit(place)[0] or len(rows[place].cells) < width - 1:
         spaces = max(row.cells[0].count(" ") for row in rows[len(rows) // 2 :])
         titles = (
-            len(cells) == 1 and (not separated or cells[0].count(" ") > spaces + 1)
+            len(cells) == 1 and (not separated or cells[0].count(" ") > 2 * spaces)
             for _, cells, separated in rows
         )
         place = next((n for n, title in enumerate(titles) if not title), len(rows))
@@ -175,11 +187,13 @@ def _heads_numbers(rows: list[Row]) -> bool:
     def is_word(cell: str) -> bool:
         return cell.casefold() not in UNKNOWN and bool(re.search(r"[^\W\d_]{2}", cell))
 
+    if not rows[0].cells[0]:  # over R's row names
+        return all(row.cells[0] for row in rows[1:])
     for n, name in enumerate(rows[0].cells[1:], 1):
         below = {cell for row in rows[1:] for cell in row.cells[n : n + 1]}
         if is_word(name) and any(map(is_number, below)) and not any(map(is_word, below)):
-            return True
-    return not rows[0].cells[0] and all(row.cells[0] for row in rows[1:])  # over R's row names
+            return rows[0].cells[0].isalpha()  # unlike Genus_species
+    return False
 
 
 def _has_row_names(header: list[str], rows: list[Row]) -> bool:
@@ -205,6 +219,7 @@ def is_tip_heading(name: str) -> bool:
 
 def tip_column(columns: list[Column]) -> Column:
     """The column that is headed most like one of tips, or else the first."""
-    # Numbers under "species" count them, unless nothing else could be the tips.
     headed = [column for test in _TIP_HEADINGS for column in columns if test(column.name)]
-    return next((column for column in headed if not column.numeric), columns[0])
+    # Numbers under "species" count them, whereas those under "tip" may be labels.
+    numbered = (column for column in headed if _TIP_HEADINGS[0](column.name))
+    return next((column for column in headed if not column.numeric), next(numbered, columns[0]))

@@ -1,5 +1,6 @@
 """Finding tips and clades from the names of tips."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from shiftbayes.errors import InputError, listing, nearest_names
@@ -15,16 +16,20 @@ def common_ancestor(tree: DatedTree, names: Iterable[str]) -> int:
     return ancestor
 
 
+def spaced(name: str) -> str:
+    """`name` as it looks. Tree viewers show underscores as spaces, so people type either."""
+    return unicodedata.normalize("NFKC", name).replace("_", " ")
+
+
 def look_up_tips(tree: DatedTree, names: Sequence[str]) -> list[int]:
     """Each name's position in `tree.labels`; -1 if it fits no tip, or more than one."""
     exact = tree.label_positions
-    # Tree viewers show underscores as spaces, so people type either.
-    spaced: dict[str, int] = {}
+    alike: dict[str, int] = {}
     if not all(name in exact for name in names):
         for position, label in enumerate(tree.labels):
-            key = label.replace("_", " ")
-            spaced[key] = -1 if key in spaced else position
-    return [exact.get(name, spaced.get(name.replace("_", " "), -1)) for name in names]
+            key = spaced(label)
+            alike[key] = -1 if key in alike else position
+    return [exact[name] if name in exact else alike.get(spaced(name), -1) for name in names]
 
 
 def find_tips(tree: DatedTree, names: Sequence[str]) -> list[int]:
