@@ -11,7 +11,7 @@ from shiftbayes.finding.setting import Setting
 from shiftbayes.finding.target import Target
 from tests import enumeration
 from tests.enumeration import MEDIANS, PRIORS, SPREAD, tips_of
-from tests.examples import DATA, DOLPHINS, SMALL, random_clades
+from tests.examples import CLADES, DATA, DOLPHINS, SMALL, random_clades
 from tests.quadrature import MAX_Z, assert_mean
 
 TREE = sb.parse_tree(SMALL)

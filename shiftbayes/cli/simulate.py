@@ -120,14 +120,15 @@ def simulate(
 
 def _sampling(texts: list[str] | None) -> Any:
     whole, parts = parse_sampling(texts)
-    whole = 1.0 if whole is None else whole
     if not hasattr(whole, "clades"):
+        whole = 1.0 if whole is None else whole
         return {"M": whole} | parts if parts else whole
     if set(parts) - {"M"}:
         raise sb.InputError("With a sampling table, only the backbone can be changed, by M=VALUE.")
     clades = [(len(clade.tips), clade.fraction) for clade in whole.clades]
     unnamed = len(whole.tips) - sum(tips for tips, _ in clades)
-    return sb.RandomClades.like(clades, (unnamed, parts.get("M", whole.backbone)))
+    backbone: Any = parts.get("M", whole.backbone)
+    return sb.RandomClades.like(clades, (unnamed, backbone))
 
 
 def _table(tree: "sb.DatedTree", sampling: "sb.CladeSampling") -> str:

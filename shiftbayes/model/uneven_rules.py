@@ -75,7 +75,7 @@ class UnevenRules(AgeRules):
         width = self._fitting(self._terms, (len(levels) + 1) * SPLIT_NODES, 512)
         if terms.shape[1] > width:
             ages, places = np.unique(terms[0], return_inverse=True)
-            counts = np.bincount(places, terms[1])
+            counts = np.bincount(places, terms[1]).astype(float)
             even = self._rule(ages[counts > 0], counts[counts > 0], SPLIT_NODES, pole)
             grid = self._gridded(terms, levels, SPLIT_NODES, pole)
             grid[1, 0] -= grid[1].sum(axis=0)

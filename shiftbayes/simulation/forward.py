@@ -135,7 +135,7 @@ class History:
         return len(self.parents), len(self.unsampled)
 
     def rewind(self, size: int, samples: int, overhead: int = 5) -> None:
-        """Forget all since a `mark`, to try again. Any run takes the time of `overhead` branches."""
+        """Forget all since a `mark`, to try again. A run also costs `overhead` branches."""
         self._wasted += len(self.parents) - size + overhead
         del self.parents[size:], self.unsampled[samples:]
         if self._wasted > MAX_WASTED_BRANCHES:
