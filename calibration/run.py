@@ -13,6 +13,7 @@ from pathlib import Path
 import ranks
 import rejections
 import searches
+import uneven
 
 
 def scores(module, trees):
@@ -37,6 +38,9 @@ CHECKS = {
     "rejections": rejections.check,
     "count-ranks": lambda trees: searches.count_ranks(3 * trees // 10),
     "false-shifts": lambda trees: searches.false_shifts(2 * trees // 5),
+    "uneven-coverage": lambda trees: uneven.coverage(trees + 10),
+    "uneven-false-shifts": lambda trees: uneven.false_shifts(6 * trees // 25),
+    "uneven-errors": uneven.errors,
 }
 
 if __name__ == "__main__":

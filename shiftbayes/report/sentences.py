@@ -16,6 +16,7 @@ _CHANGES = {
     "speciation": "speciation",
     "extinction": "extinction",
 }
+MANY_EXEMPLARS = 0.1  # of the tips
 # Kass and Raftery's (1995) grades, at Bayes factors of 150, 20 and 3.
 _GRADES = ((math.log(150), "very strong"), (math.log(20), "strong"), (math.log(3), "positive"))
 
@@ -113,7 +114,20 @@ def _findings(result: Result) -> list[str]:
     """What was found; nothing if the run cannot be trusted."""
     if not result["converged"]:
         return []
-    return [*_evidence(result), *_net_rates(result), *_capacities(result)]
+    return [*_evidence(result), *_net_rates(result), *_capacities(result), *exemplars(result)]
+
+
+def exemplars(result: Result) -> list[str]:
+    """A fraction is a chance, and a tip that was sure to be in the tree did not take it."""
+    clades = result["settings"].get("clades", ())
+    lone = sum(clade["size"] == 1 and clade["fraction"] != 1 for clade in clades)
+    if lone <= MANY_EXEMPLARS * result["tree"]["tips"]:
+        return []
+    return [
+        f"Caution: {lone:,} tips each stand alone for a larger clade. If every clade was given a "
+        "tip by design, as in a tree of genera, speciation and extinction are both underestimated, "
+        "by as much as half, and their intervals do not hold. Net rates suffer far less."
+    ]
 
 
 def _net_rates(result: Result) -> list[str]:
