@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from shiftbayes.errors import listing
-from shiftbayes.report.sentences import Account, claim, setting_of
+from shiftbayes.report.sentences import Account, claim, exemplars, setting_of
 from shiftbayes.report.tables import Result, Table, probability, tables_of
 
 MOST_ROWS, MOST_COUNTS = 15, 12
@@ -59,7 +59,7 @@ def _findings(result: Result) -> list[str]:
             f"interval {count['lower']} to {count['upper']}. It counts those too slight to place, "
             f"and rises by {count['slope'] / 10:.2g} if the prior expects a tenth more."
         )
-    return sentences
+    return sentences + exemplars(result)
 
 
 def _tables(result: Result, most_rows: int) -> list[Table]:
