@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -11,6 +12,7 @@ from scipy.special import logsumexp
 
 import shiftbayes as sb
 from shiftbayes.inference.replicates import replicates_of, scenario_of
+from shiftbayes.inference.target import target_for
 from tests import clade_twin
 from tests.examples import (
     CLADES,
@@ -230,6 +232,20 @@ def test_replicates_have_named_clades_of_their_own():
         assert again.sampling.backbone == CLADES.backbone
         assert {clade.fraction for clade in again.sampling.clades} <= given
         assert again.lineages.named_clades
+
+
+@pytest.mark.parametrize("lowest", [0, 0.4])
+def test_the_jacobian_along_a_fractions_ridge(lowest, float64):
+    tree = sb.read_tree(DATA / "sim1000.nwk")
+    model = sb.Model(tree, [sb.Shift(clade_near(tree, 300)[1])], sampling=dist.Uniform(lowest, 0.9))
+    coordinates = target_for(model, sb.default_priors(model)).coordinates
+    assert len(coordinates.ridges[0].regimes) == 2
+    both = jax.jit(jax.jacfwd(lambda one: (coordinates.to_rates(one),) * 2, has_aux=True))
+    for position in np.random.default_rng(1).normal(3, 3, (20, 5)) * [1, 1, 1, 1, 0.2]:
+        (jacobian, _), (values, log_jacobian) = both(position)
+        assert np.all(values > 0)
+        assert lowest < values[-1] < 0.9
+        assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-5)
 
 
 def test_an_uncertain_fraction_against_quadrature():

@@ -13,6 +13,7 @@ from numpyro.infer.util import log_density
 
 from shiftbayes.inference.coordinates import Coordinates, coordinates_for
 from shiftbayes.inference.floors import floors_for
+from shiftbayes.inference.fraction_ridges import RidgeCoordinates, along_ridges
 from shiftbayes.inference.packed_prior import PackedPriors, pack_all
 from shiftbayes.inference.prior_support import prior_range
 from shiftbayes.likelihood.runtime import compiled
@@ -52,7 +53,7 @@ class Target(NamedTuple):
 
     likelihood: Likelihood
     priors: PackedPriors
-    coordinates: Coordinates
+    coordinates: Coordinates | RidgeCoordinates
     age_ranges: Floats
     widening: Widening | None
 
@@ -109,7 +110,7 @@ def target_for(model: Model, priors: Mapping[str, Any], widening: Widening | Non
     return Target(
         likelihood,
         pack_all([priors[parameter.name] for parameter in free]),
-        coordinates_for(rates, rate_ranges, floors),
+        along_ridges(model, coordinates_for(rates, rate_ranges, floors), rate_ranges),
         ranges[len(rates) :],
         widening,
     )
