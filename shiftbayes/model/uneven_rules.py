@@ -25,7 +25,7 @@ from shiftbayes.model.lineages import Lineages
 
 SPLIT_ERROR = 1e-10  # of a term
 # The same, and the number of ages. The births' errors average, and do not add up.
-BIRTHS, ROUGH_BIRTHS = (1e-6, 60), (1e-3, 22)
+BIRTHS, ROUGH_BIRTHS = (1e-5, 60), (1e-3, 22)
 
 
 class Levels:
@@ -97,7 +97,9 @@ class UnevenRules(AgeRules):
 
     def _fitting(self, terms: int, gridded: int, smallest: int) -> int:
         most = math.inf if self._exact else gridded * (len(self._breaks) + 1)
-        return size_class(int(min(terms, most)), smallest, 4)
+        # Small trees, of which a bootstrap has many, get few classes. Large ones get little padding.
+        size = int(min(terms, most))
+        return size_class(size, smallest, 4) if size <= 512 else size_class(size, 512, 2)
 
     def _gridded(self, terms: Floats, levels: Levels, nodes: int, pole: float) -> Floats:
         """Three tables by level and age, with a grid for each smooth piece of the rates."""
