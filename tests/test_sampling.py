@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import shiftbayes as sb
+from shiftbayes.inference.hypotheses import hypotheses
 from shiftbayes.inference.replicates import replicates_of, scenario_of
 from shiftbayes.inference.target import target_for
 from tests import clade_twin
@@ -26,6 +27,7 @@ from tests.examples import (
     value_and_gradient,
 )
 from tests.quadrature import log_likelihoods
+from tests.twins import sampled
 
 TREE = sb.parse_tree(SMALL)
 MAIN = {"lambda_M": 0.4, "mu_M": 0.1}
@@ -63,6 +65,25 @@ def test_each_founder_is_conditioned_with_its_own_fraction():
     p, u, rest = clade_twin.p_and_u(0.4, 0.1, 10)
     survival = [p * fraction / (rest + u * fraction) for fraction in (CLADES.backbone, 0.05)]
     assert values[0] - values[1] == pytest.approx(np.log(survival).sum(), abs=1e-12)
+
+
+def test_the_founder_without_the_shift_needs_a_tip_at_its_own_fraction():
+    """Eq. 16's sum, given the side of the shift."""
+    params = RATES | {"lambda_M": 0.2, "mu_M": 0.25}
+    counts = np.arange(1, 300)
+    p, u, rest = clade_twin.p_and_u(0.2, 0.25, 7.5)
+    chances = p * rest * u ** (counts - 1)
+    for shift, own, opposite in ((ON_STEM, 0.1, 0.05), (sb.Shift("h", 2.5), 0.05, 0.8)):
+        lost = 1 - sampled(0.2, 0.25, 2.5, opposite)[0]
+        picked = 2 * counts[:, None] / (counts[:, None] + counts)
+        expected = (
+            sampled(0.6, 0.1, 2.5, own)[0] * chances @ picked @ (chances * (1 - lost**counts))
+        )
+        plain, conditioned = (
+            sb.Model(TREE, [shift], sampling=CLADES, condition=name).log_likelihood(params)
+            for name in ("none", "subclade")
+        )
+        assert plain - conditioned == pytest.approx(math.log(expected), abs=1e-10)
 
 
 def test_a_polytomy_at_the_crown():
@@ -162,6 +183,40 @@ def test_gradients(extinction, float64):
     assert found == pytest.approx(
         gradient_by_differences(model.likelihood_function, point), abs=1e-5
     )
+
+
+def test_a_regime_that_hides_next_to_nothing(float64):
+    tree = sb.read_tree(DATA / "sim5000.nwk")
+    rng, tops = np.random.default_rng(1), tree.ages[tree.parents]
+    young = np.flatnonzero((tops < 0.5) & (tree.child_counts == 0))[::5]
+    clades = [sb.Clade(tree.clade_description(n)["tips"], rng.uniform(0.01, 1)) for n in young]
+    old = np.flatnonzero((tops > 2) & (tree.child_counts == 0))[:2]
+    shifts = [
+        sb.Shift(tree.clade_description(node)["tips"], age)
+        for node, age in zip(old, (1.5, 1.0), strict=True)
+    ]
+    # No species is hidden before the clades begin, so the fractions do not enter the correction.
+    even, named = (sb.Model(tree, shifts, sampling=one, condition="none") for one in (1, clades))
+    plain = [model.replace(likelihood="recompute") for model in (even, named)]
+    for extinction in (0, 1e-7, 1e-6, 1e-5):
+        point = np.array([0.4, extinction, 0.6, 0.1, 0.3, 0.4])
+        found = [
+            np.append(*value_and_gradient(point, model.likelihood_function))
+            for model in (even, named, *plain)
+        ]
+        assert found[1] - found[3] == pytest.approx(found[0] - found[2], abs=1e-5)
+
+
+def test_fractions_that_differ_by_rounding():
+    sampling = sb.CladeSampling([sb.Clade("a", 0.1 * 0.1)], 0.01)
+    expected = sb.Model(TREE, sampling=0.01).log_likelihood(MAIN)
+    assert sb.Model(TREE, sampling=sampling).log_likelihood(MAIN) == pytest.approx(expected)
+
+
+def test_the_null_keeps_a_shifts_own_fraction():
+    model = sb.Model(TREE, [sb.Shift(lineage="any", age=2.5, sampling=0.05)])
+    null = hypotheses(model, "both").null
+    assert null.log_likelihood(MAIN) == model.log_likelihood(MAIN | {"lambda_S": 0.4, "mu_S": 0.1})
 
 
 def test_stadlers_transformation_keeps_the_likelihood():

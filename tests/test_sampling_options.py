@@ -66,6 +66,20 @@ def test_dropping_tips(run, tmp_path):
     sampling = sb.CladeSampling([*SAME[:2], sb.Clade(["f", "g"], 0.05)], 0.8)
     assert value_of(run, "--sampling part.txt --drop-unlisted") == expected(sampling, pruned)
     assert "with 3 clades" in run("check small.nwk --sampling part.txt --drop h")
+    without = sb.CladeSampling([SAME[0], SAME[2]], 0.8)
+    assert value_of(run, "--sampling bamm.txt --drop e") == expected(
+        without, sb.drop_tips(TREE, "e")
+    )
+
+
+def test_an_option_changes_only_the_backbone_of_a_model_file(run, tmp_path):
+    (tmp_path / "m.toml").write_text(
+        'sampling = 0.8\n[clades.A]\ntips = ["a", "b"]\nfraction = 0.1'
+    )
+    found = value_of(run, "--model m.toml --sampling 0.5")
+    assert found == expected(sb.CladeSampling(SAME[:1], 0.5))
+    with pytest.raises(sb.InputError, match="Keep one"):
+        value_of(run, "--model m.toml --sampling bamm.txt")
 
 
 @pytest.mark.parametrize(
@@ -77,7 +91,9 @@ def test_dropping_tips(run, tmp_path):
         ("--sampling absent.csv", "no such file"),
         ("--sampling 0.5 --sampling 0.6", "twice"),
         ("--sampling bamm.txt --sampling a=0.5", "Choose from 'A'"),
-        ("--sampling bamm.txt --drop h", "not tips of the tree.*'h'"),
+        ("--sampling bamm.txt --drop h", "tips of 'F' were dropped"),
+        ("--sampling ~nobody_at_all/x.csv", "no such file"),
+        ("--sampling 'Normal(5,0.1)'", "between 0 and 1"),
         ("--drop-unlisted", "needs a table"),
     ],
 )

@@ -28,7 +28,10 @@ def has_shift(found, node):
     return found.draws.shifted[:, [node]].toarray().reshape(found.draws.counts.shape)
 
 
-NAMED = random_clades(sb.read_tree(DATA / "sim1000.nwk"), 40, 0.02)
+def named_clades():
+    """One crown lineage is among them, so that the founders' fractions differ."""
+    tree = sb.read_tree(DATA / "sim1000.nwk")
+    return [*random_clades(tree, 40, 0.02).clades, sb.Clade(tips_of(tree, 1), 0.01)]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,7 @@ NAMED = random_clades(sb.read_tree(DATA / "sim1000.nwk"), 40, 0.02)
         ({"sampling": 0.3}, [700, 300, 40, 40, 5, 1, 26]),
         ({"sampling": 0.3, "condition": "all"}, [700, 300, 40, 20, 5, 1, 10]),
         ({"stem_age": 30}, [984, 300, 300, 2, 1, 60, 26]),
-        ({"sampling": NAMED}, [700, 300, 40, 40, 5, 1, 26]),
+        ({"sampling": named_clades()}, [700, 300, 40, 40, 5, 1, 26]),
     ],
     ids=["sampled", "all", "stem", "clades"],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import shiftbayes as sb
-from shiftbayes.cli.sampling import parse_fraction, parse_whole
+from shiftbayes.cli.sampling import named_clades, parse_fraction, parse_whole
 from shiftbayes.errors import InputError, finite_number, listing, nearest_names
 from shiftbayes.files import read_text
 
@@ -74,20 +74,18 @@ def read_model_file(path: Path) -> dict[str, Any]:
             raise InputError("drop must be a list of tip labels in quotes.")
         if isinstance(settings.get("sampling"), str):
             settings["sampling"] = parse_whole(settings["sampling"], path.parent)
-        if clades := list(_tables(settings.pop("clades", {}), "clade", _CLADE)):
-            settings["sampling"] = _named_clades(clades, settings.get("sampling", 1.0))
+        if clades := list(map(_clade, _tables(settings.pop("clades", {}), "clade", _CLADE))):
+            settings["sampling"] = named_clades(clades, settings.get("sampling", 1.0))
         shifts = _tables(settings.get("shifts", {}), "shift", _SHIFT)
         return settings | {"shifts": [sb.Shift(**keywords) for keywords in shifts]}
     except InputError as error:
         raise InputError(f"In {path}: {error}") from None
 
 
-def _named_clades(clades: list[dict[str, Any]], backbone: Any) -> "sb.CladeSampling":
-    if hasattr(backbone, "tips"):
-        raise InputError("Clades are given both here and in the sampling table. Keep one of them.")
-    if not all("tips" in clade and "fraction" in clade for clade in clades):
+def _clade(keywords: dict[str, Any]) -> "sb.Clade":
+    if not {"tips", "fraction"} <= set(keywords):
         raise InputError("Each clade needs `tips` and a `fraction`.")
-    return sb.CladeSampling([sb.Clade(**keywords) for keywords in clades], backbone)
+    return sb.Clade(**keywords)
 
 
 def _tables(tables: Any, what: str, kinds: Mapping[str, Any]) -> Iterable[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Options that several commands take, and the small languages of their values."""
 
 import csv
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -163,7 +164,7 @@ def parse_rates(texts: Iterable[str] | None) -> dict[str, Any]:
         kind, _, detail = (part.strip() for part in (named[2] if named else text).partition(":"))
         law: Any = kind
         if kind.lower() == "curve" and detail:
-            law = sb.read_curve(Path(detail).expanduser())
+            law = sb.read_curve(user_path(detail))
         elif kind.lower() == "piecewise" and detail:
             law = sb.Piecewise(
                 [parse_number(age, "Each age in --rates") for age in detail.split(",")]
@@ -178,6 +179,10 @@ def parse_rates(texts: Iterable[str] | None) -> dict[str, Any]:
                 raise InputError(f"--rates gives {key} two laws. Write lambda=LAW and mu=LAW.")
             laws[key] = law
     return laws
+
+
+def user_path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111  # pathlib's fails for an unknown user
 
 
 def parse_missing(texts: Sequence[str] | None) -> int | dict[str, int] | None:

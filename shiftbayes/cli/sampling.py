@@ -1,5 +1,6 @@
 """The values of --sampling: a number, a prior or a table, for the tree or for one part of it."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import shiftbayes as sb
+from shiftbayes.cli.options import user_path
 from shiftbayes.errors import InputError, listing, nearest_names
 
 _PRIOR = re.compile(r"\s*[A-Za-z]\w*\(.*\)\s*", re.DOTALL)
@@ -17,7 +19,7 @@ def parse_sampling(texts: Iterable[str] | None) -> tuple[Any, dict[str, Any]]:
     found: dict[str, Any] = {}
     for text in texts or ():
         which, named, value = text.partition("=")
-        if not named or _PRIOR.fullmatch(text) or Path(text).is_file():
+        if not named or _PRIOR.fullmatch(text) or os.path.isfile(text):  # noqa: PTH113
             which, value = "", text
         if (which := which.strip()) in found:
             raise InputError(f"--sampling is given twice for {which or 'the tree'}. Give it once.")
@@ -26,10 +28,10 @@ def parse_sampling(texts: Iterable[str] | None) -> tuple[Any, dict[str, Any]]:
 
 
 def parse_whole(text: str, folder: Path = Path()) -> Any:
-    path = folder / Path(text).expanduser()
+    path = folder / user_path(text)
     if _PRIOR.fullmatch(text) or re.fullmatch(r"[-+\d.,%/\se]*|nan|inf", text, re.IGNORECASE):
         return parse_fraction(text)
-    if not path.exists():
+    if not os.path.exists(path):  # noqa: PTH110  # which takes any text
         raise InputError(
             f"The sampling {text!r} is not a number, and there is no such file. Give a fraction "
             "such as 0.6, a prior such as 'Beta(12, 8)', or the path of a table."
@@ -40,8 +42,10 @@ def parse_whole(text: str, folder: Path = Path()) -> Any:
 def parse_fraction(text: str) -> Any:
     if _PRIOR.fullmatch(text):
         from shiftbayes.cli.prior_syntax import parse_prior
+        from shiftbayes.model.sampling import median_fraction
 
-        return parse_prior(text.strip())
+        median_fraction(prior := parse_prior(text.strip()), "a sampling fraction")
+        return prior
     try:
         return float(text)
     except ValueError:
@@ -49,6 +53,13 @@ def parse_fraction(text: str) -> Any:
             f"A sampling fraction must be a number such as 0.6, or a prior such as 'Beta(12, 8)', "
             f"not {text!r}."
         ) from None
+
+
+def named_clades(clades: Sequence["sb.Clade"], backbone: Any) -> "sb.CladeSampling":
+    """A model file's, whose `sampling` is the backbone's."""
+    if hasattr(backbone, "tips"):
+        raise InputError("Both the model file and a sampling table name clades. Keep one of them.")
+    return sb.CladeSampling(clades, backbone)
 
 
 def with_parts(

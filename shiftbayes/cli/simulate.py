@@ -9,6 +9,7 @@ from typer import Option
 import shiftbayes as sb
 from shiftbayes.cli import options
 from shiftbayes.cli.sampling import parse_sampling
+from shiftbayes.conditions import check_sampling
 from shiftbayes.errors import whole_number
 from shiftbayes.report.folder import ResultFolder, json_text
 
@@ -113,7 +114,10 @@ def simulate(
     if as_json:
         print(truth, end="")
         return
-    print(f"Wrote trees.nwk and truth.json in {folder.path}, with seed {run.seed}.")
+    written = [name for name in names if (folder.path / name).exists()]
+    print(
+        f"Wrote {', '.join(written[:-1])} and {written[-1]} in {folder.path}, with seed {run.seed}."
+    )
     if trees == 1:
         print(f"The tree has {run.tree.tips:,} tips. {_advice(run, settings, folder)}")
 
@@ -127,7 +131,7 @@ def _sampling(texts: list[str] | None) -> Any:
         raise sb.InputError("With a sampling table, only the backbone can be changed, by M=VALUE.")
     clades = [(len(clade.tips), clade.fraction) for clade in whole.clades]
     unnamed = len(whole.tips) - sum(tips for tips, _ in clades)
-    backbone: Any = parts.get("M", whole.backbone)
+    backbone = check_sampling(parts.get("M", whole.backbone))
     return sb.RandomClades.like(clades, (unnamed, backbone))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import shiftbayes as sb
 from shiftbayes.cli import options
-from shiftbayes.cli.sampling import parse_sampling, with_parts
+from shiftbayes.cli.sampling import named_clades, parse_sampling, with_parts
 
 
 def tree_from(
@@ -35,6 +35,11 @@ def sampled_tree_from(
 ) -> tuple["sb.DatedTree", Any, list["sb.Shift"], list[str]]:
     """The tree, its sampling, the shifts and the dropped tips. Options override `sampling`."""
     whole, parts = parse_sampling(flags["sampling"])
-    whole = sampling if whole is None else whole
-    tree, dropped = tree_from(flags, getattr(whole, "tips", None), dropped)
+    if whole is None:
+        whole = sampling
+    elif isinstance(sampling, sb.CladeSampling):
+        whole = named_clades(sampling.clades, whole)
+    listed = getattr(whole, "tips", None)
+    tree, dropped = tree_from(flags, listed, dropped)
+    whole = whole.without(dropped) if listed and dropped else whole
     return tree, *with_parts(tree, whole, parts, shifts), dropped

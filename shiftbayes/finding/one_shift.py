@@ -22,7 +22,7 @@ from shiftbayes.finding.tabulation import (
 from shiftbayes.likelihood.conditioning import log_relative_condition
 from shiftbayes.likelihood.lineage import log_alone, log_one_descendant, log_survival
 from shiftbayes.likelihood.lineage_choice import log_choice_probability
-from shiftbayes.likelihood.named_clades import crown_fraction
+from shiftbayes.likelihood.named_clades import log_founders
 from shiftbayes.likelihood.nee import Origin, WeightedAges
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
@@ -39,11 +39,13 @@ def _origin_term(origin: Origin, founders: Array, rates: Array) -> Array:
 def _main_table(
     origin: Origin, founders: Array, sampling: Array, ages: Array, rates: Array, condition: str
 ) -> Array:
-    main = regime_of(rates, crown_fraction(founders))
+    """The last axis of `sampling` has the shifted branch's fraction, and the conditioning's."""
+    own, main = (regime_of(rates, sampling[..., place]) for place in (0, 1))
     # Under "subclade" and "all" the shifted rates cancel from the conditioning.
     conditioned = log_relative_condition(main, main, origin, ages, condition=condition)
-    lost = log_one_descendant(regime_of(rates, sampling), ages) - log_survival(main, ages)
-    return _origin_term(origin, founders, rates) - lost - conditioned
+    lost = log_one_descendant(own, ages) - log_survival(main, ages)
+    start = log_founders(main, origin, founders, surviving=condition == "all")
+    return start + origin.lineages * log_alone(main, origin.age) - lost - conditioned
 
 
 main_table, origin_table = compiled(_main_table, "condition"), compiled(_origin_term)
@@ -78,7 +80,7 @@ class Integrands:
 
     def shifted(self, ages: Floats, first: Indices, stop: Indices) -> Integrand:
         """g_S(s) / W_S(s), times lambda_S g_S for each split of the clade."""
-        factor = self._by_fraction(alone_table, ages, first, stop)
+        factor = _by_fraction(alone_table, self._setting.fractions, ages, first, stop)
         return Integrand(self._setting.shifted_prior, self._weights.inside, self._splits, *factor)
 
     def main(self, ages: Floats, first: Indices, stop: Indices) -> Integrand:
@@ -94,21 +96,24 @@ class Integrands:
             for at, rate in np.resize(pairs.T, (-(-pairs.shape[1] // CHOICES), CHOICES, 2)).mT:
                 rows = np.column_stack([ages[places[at]], rates[0][rate], rates[1][rate]])
                 crossing = jax.tree.map(itemgetter(places[at]), births)
-                values.append(_choice_table(setting.sampling, rows, crossing))
+                values.append(_choice_table(setting.fractions[0], rows, crossing))
             return np.concatenate(values)[: pairs.shape[1]].reshape(len(places), -1)
 
-        factor = self._by_fraction(table, ages, first, stop)
+        fractions = np.column_stack([setting.fractions, setting.conditioned_with])
+        factor = _by_fraction(table, fractions, ages, first, stop)
         weights = self._weights.outside
         return Integrand(setting.main_prior, weights, self._splits, *factor, log_choice)
 
-    def _by_fraction(
-        self, table: Callable[..., Any], ages: Floats, first: Indices, stop: Indices
-    ) -> tuple[Indices, Indices, int, Table]:
-        """An `Integrand`'s numbers of ages and its factor, for a table of fraction and age."""
-        fractions, kinds = np.unique(self._setting.fractions, return_inverse=True)
 
-        def log_factor(places: Indices, *rates: Floats) -> Floats:
-            kind, age = np.divmod(places, len(ages))
-            return by_age_and_rates(table, fractions[kind], ages[age], *rates)
+def _by_fraction(
+    table: Callable[..., Any], by_branch: Floats, ages: Floats, first: Indices, stop: Indices
+) -> tuple[Indices, Indices, int, Table]:
+    """An `Integrand`'s numbers of ages and its factor, for a table of fraction and age."""
+    fractions, kinds = np.unique(by_branch, axis=0, return_inverse=True)
+    offsets = kinds.ravel() * len(ages)
 
-        return first + kinds * len(ages), stop + kinds * len(ages), len(ages), log_factor
+    def log_factor(places: Indices, *rates: Floats) -> Floats:
+        kind, age = np.divmod(places, len(ages))
+        return by_age_and_rates(table, fractions[kind], ages[age], *rates)
+
+    return first + offsets, stop + offsets, len(ages), log_factor

@@ -31,7 +31,7 @@ class Setting:
         split_counts: The splits at each node, without the crown's if the process starts there.
         shares: Each branch's chance to carry a shift of uniform age on a random species.
         fractions: The sampling fraction of each branch.
-        sampling: The one with which the main regime is conditioned.
+        conditioned_with: The main regime's fraction in the conditioning, for a shift on each.
         rate: The prior median of speciation, which sets the scale of time.
         moment: A time that is short even for the youngest clades.
     """
@@ -91,7 +91,9 @@ class Setting:
         if not self.named_clades:
             self.fractions = np.full(len(self.tree.ages), given.by_regime[0])
             self._founders = np.full(2, given.by_regime[0])
-        self.sampling = np.sqrt(self._founders.prod())
+        self.conditioned_with = np.full(len(self.fractions), np.sqrt(self._founders.prod()))
+        if self.named_clades and self.condition == "subclade":
+            self.conditioned_with = given.opposite(np.arange(len(self.fractions)))
 
     def founder_fractions(self, node: int = -1) -> Floats:
         """Of the regime that begins above `node`, or at the origin. One founder counts twice."""

@@ -33,7 +33,8 @@ def by_age_and_rates(
     if not len(ages):
         return np.zeros((0, len(speciation)))
     rows = np.arange(len(ages) + -len(ages) % AGES).clip(max=len(ages) - 1).reshape(-1, AGES, 1)
-    columns = list(zip(np.broadcast_to(sampling, len(ages))[rows], ages[rows], strict=True))
+    sampling = sampling if np.ndim(sampling) else np.full(len(ages), sampling)
+    columns = list(zip(sampling[rows], ages[rows], strict=True))
 
     def at_all_ages(rates: Floats) -> Floats:
         return np.concatenate([function(*column, rates) for column in columns])[: len(ages)]

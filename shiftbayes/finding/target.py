@@ -130,7 +130,7 @@ class Target:
         setting, parts = self.setting, list[Any]([self._priors, [len(starts)]])
         for start in starts:
             is_main = start.node < 0
-            sampling = setting.sampling if is_main else setting.fractions[start.node]
+            sampling = setting.conditioned_with[0] if is_main else setting.fractions[start.node]
             founders = setting.founder_fractions() if is_main else (sampling, sampling)
             head = (*state.rates[start][:2], sampling, start.age, self.terms.founders(start))
             parts.append([*head, is_main, *founders, self._sparsest])
@@ -158,8 +158,11 @@ class Target:
             return -math.inf  # `check_room` makes sure that this shapes no answer
         ages = sorted([child.age for child in children], reverse=True)
         ages += ages[-1:] * (next(room for room in _ROOMS if room >= len(ages)) - len(ages))
-        head = (*state.rates[start][:2], setting.sampling, start.age, len(children))
-        return -float(_weigh_crown(np.array([*head, *ages]), setting.condition))
+        logs = []
+        for sampling in {setting.conditioned_with[child.node] for child in children}:
+            head = (*state.rates[start][:2], sampling, start.age, len(children))
+            logs.append(-float(_weigh_crown(np.array([*head, *ages]), setting.condition)))
+        return logs[0] if len(logs) == 1 else float(np.logaddexp(*logs) - math.log(2))
 
     def _keeps_tips(self, state: Configuration, start: Start) -> bool:
         tree, nodes = self.setting.tree, [child.node for child in state.children[start]]

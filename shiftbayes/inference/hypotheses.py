@@ -91,7 +91,9 @@ def hypotheses(model: Model, change: str, only: Sequence[str] = ()) -> Hypothese
         null_name += " with the parent's rates and K, but a separate count of species"
     elif model.dependent and not tested:
         null_name = "one law in every epoch"
-    if unmapped is not None and unmapped.lineage == "any" and unmapped.name in tested:
+    # A dummy shift with a sampling fraction of its own is not neutral, so it stays in the null.
+    resampled = any(one.lineage and one.sampling is not None for one in model.arguments["shifts"])
+    if unmapped and unmapped.lineage == "any" and unmapped.name in tested and not resampled:
         null = _without(null, unmapped.name)
         null_name = f"the model without {unmapped.name}" if null.shifts else "no shift"
         nested &= not null.shifts and not decoupled

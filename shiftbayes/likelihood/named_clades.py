@@ -6,6 +6,8 @@ fraction, and takes log g(t) with the fraction around it away. The likelihoods t
 what such terms cannot say: the founders, and several shifts in one regime. See docs/sampling.md.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -14,26 +16,33 @@ from shiftbayes.likelihood.lineage import (
     births_per_survivor,
     extinction_chance,
     log_alone,
-    log_one_descendant,
+    log_survival,
     survival_chance,
 )
 from shiftbayes.likelihood.nee import Origin, WeightedAges
 from shiftbayes.likelihood.successive_choices import GRID, Choice, birth_slope, grid_nodes
 
 SUMS = 4 + len(GRID.nodes)  # in `lineage_sums`
-_NONE_HIDDEN = 1e-30  # a mean over no hidden species at all is never used, but must be a number
+# Without hidden species their means are 0 / 0. These keep them numbers, and their gradients sound.
+_NEARLY_ALL, _NONE_HIDDEN = 1 - 1e-10, 1e-30
 
 
 def crown_fraction(founders: Array) -> Array:
-    """The one fraction with which the main regime is conditioned on its shifts."""
+    """The one fraction that stands for both founders', where both must keep tips of their own."""
     return jnp.sqrt(founders[0] * founders[1])
 
 
-def log_founders(main: Regime, origin: Origin, founders: Array, *, condition: str) -> Array:
-    """What gives each founding lineage its own fraction in place of `main`'s, in g and in Pc."""
-    term = log_one_descendant if condition == "none" else log_alone
-    each = term(main._replace(sampling=founders), origin.age)
-    return origin.lineages * (each.mean() - term(main, origin.age))
+def log_founders(main: Regime, origin: Origin, founders: Array, *, surviving: Any) -> Array:
+    """What gives each founding lineage its own fraction in place of `main`'s.
+
+    That is in g, and if the conditioning is on both `surviving`, in their W as well.
+    """
+
+    def term(sampling: Array) -> Array:
+        own = main._replace(sampling=sampling)
+        return log_alone(own, origin.age) + jnp.where(surviving, 0, log_survival(own, origin.age))
+
+    return origin.lineages * ((term(founders[0]) + term(founders[1])) / 2 - term(main.sampling))
 
 
 def grid_scales(sparsest: Regime, age: Array, start: Array) -> Array:
@@ -51,7 +60,7 @@ def lineage_sums(
     These are k; the variance of the hidden species' number, that times their mean number of
     descendants at `next_age`, and times their chance of any; and the slope of log G on the grid.
     """
-    own = births.under(regime)
+    own = regime._replace(sampling=jnp.minimum(births.under(regime).sampling, _NEARLY_ALL))
     beta = births_per_survivor(regime.rates.growth(age, births.ages), survival_chance(own, age))
     lost, lost_later = (extinction_chance(own, one) for one in (age, next_age))
     span = regime.rates.growth(next_age, age)

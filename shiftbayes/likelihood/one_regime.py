@@ -133,7 +133,8 @@ def log_regime_factor(
     log_founder -= jnp.where(needs_tips, log_survival(regime, origin.age), 0.0)
     total = splits.summed(partial(log_splits, regime), origin.age, origin.lineages * log_founder)
     if named:
-        total += log_founders(regime, origin, named.founders, condition=condition)
+        surviving = (shifts.count == 0) | (condition == "all")
+        total += log_founders(regime, origin, named.founders, surviving=surviving)
     start: Any = (total, jnp.zeros(len(GRID.nodes)), jnp.ones(2), jnp.ones(SUMS))
     return lax.fori_loop(0, shifts.count, step, start)[0]
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from shiftbayes.likelihood.conditioning import log_relative_condition
+from shiftbayes.likelihood.conditioning import log_first_chance, log_relative_condition
 from shiftbayes.likelihood.lineage import (
     Regime,
     extinction_chance,
@@ -24,8 +24,8 @@ class Candidates(NamedTuple):
     A smooth f sums over lineage j's splits to splits[j] f(0) + weights[j] @ (f(ages) - f(0)). For
     rates that are not smooth, `ages` are the splits themselves, each with one weight and its owner.
     `allowed` has an entry for each lineage, and a last one for all unobserved lineages together.
-    With named clades, `sampling` has the fraction of each age, and `lineage_sampling` of each
-    lineage.
+    With named clades, `sampling` has the fraction of each age. `lineage_sampling` has two rows:
+    that of each lineage, and that of the founder from which it does not descend.
     """
 
     ages: Array
@@ -66,10 +66,12 @@ def unmapped_log_likelihood(
 
     terms = WeightedAges(candidates.ages, candidates.weights, candidates.sampling)
 
-    def log_stems(sampling: Array) -> Array:
-        """What of `log_shift_factor` depends on the shifted lineage's fraction."""
+    def log_stems(sampling: Array, opposite: Array) -> Array:
+        """What of `log_shift_factor` depends on the shifted lineage's fractions."""
         before, after = (one._replace(sampling=sampling) for one in (main, shifted))
         needed = log_survival(after, age) if condition in ("subclade", "all") else 0.0
+        if condition == "subclade":
+            needed += log_first_chance(main._replace(sampling=opposite), origin, age)
         return log_one_descendant(after, age) - log_one_descendant(before, age) - needed
 
     def log_clades(regime: Regime) -> Array:
@@ -86,7 +88,7 @@ def unmapped_log_likelihood(
         main, shifted, origin, age, births, condition=condition, likelihood=likelihood
     )
     if candidates.lineage_sampling is not None:
-        factor += log_stems(candidates.lineage_sampling) - log_stems(main.sampling)
+        factor += log_stems(*candidates.lineage_sampling) - log_stems(main.sampling, main.sampling)
     observed = log_clades(shifted) - log_clades(main) + factor
     observed = jnp.where(candidates.allowed[:-1], observed, -jnp.inf)
 

@@ -132,8 +132,8 @@ class AgeRules:
         latest, ages = np.nextafter(branch_top, 0), births[0]
         certain = len(ages) if self._exact else int(np.sum(ages > min(oldest, latest)))
         on_branch = births[:, certain:][:, ages[certain:] > youngest]
-        block = 0 if youngest == oldest or self._exact else BLOCK
-        blocks = on_branch.shape[1] // BLOCK + 1
+        block = 0 if youngest == oldest or self._exact else self._block(on_branch.shape[1])
+        blocks = on_branch.shape[1] // max(block, BLOCK) + 1
         width = self._birth_width(certain + on_branch.shape[1])
         rows = size_class(blocks) if block else 1
 
@@ -185,6 +185,9 @@ class AgeRules:
 
     def _split_rule(self, terms: Floats, pole: float) -> Floats:
         return self._rule(terms[0], terms[1], SPLIT_NODES, pole)
+
+    def _block(self, births: int) -> int:
+        return BLOCK
 
     def _birth_width(self, births: int) -> int:
         return self._width(BIRTH_NODES)

@@ -21,7 +21,7 @@ from shiftbayes.model.shift import MAIN, MappedShift
 from shiftbayes.trees.clades import common_ancestor
 from shiftbayes.trees.dated_tree import DatedTree
 
-CROWN = 0.0  # stands for `crown_fraction` of the founders
+CROWN = 0.0  # in place of a regime's fraction: the one that the main regime is conditioned with
 
 
 def decoded(codes: Any, uncertain: Any, xp: Any = np) -> Any:
@@ -120,6 +120,19 @@ class Fractions:
                 name = parents[name]
             codes.append(own[name])
         return np.array(codes)
+
+    def opposite(self, nodes: Any) -> Floats:
+        """The fraction of the founder from which each node does not descend."""
+        children = np.flatnonzero(self._tree.parents == 0)
+        own = self.by_node[children[np.searchsorted(children, nodes, "right") - 1]]
+        return np.where(own == self.founders[1], *self.founders)
+
+    def conditioned_with(self, shifts: Sequence[Placed], condition: str) -> Floats | None:
+        """Under "subclade" only a founder that may have no shift needs a tip: one such, or both."""
+        nodes = [s.node for s in shifts if isinstance(s, MappedShift) and s.parent == MAIN]
+        if self.by_node is None or condition != "subclade":
+            return None
+        return np.unique(self.opposite(nodes)) if nodes else self.founders[:1]
 
     def numbers(self, codes: Any, params: Mapping[str, float] | None = None) -> Floats:
         """With uncertain fractions as in `params`, or else at their priors' medians."""

@@ -171,7 +171,8 @@ def _candidates(
     found = rules.clades(terms[:, inside], clades, allowed, shift.age)
     if not lineages.named_clades:
         return found
-    own: Any = np.resize(lineages.fractions.by_node[shift.nodes], len(found.splits))
+    nodes, fractions = np.resize(shift.nodes, len(found.splits)), lineages.fractions
+    own: Any = np.array([fractions.by_node[nodes], fractions.opposite(nodes)])
     return found._replace(lineage_sampling=own)
 
 

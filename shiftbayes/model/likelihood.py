@@ -35,7 +35,7 @@ class Likelihood:
     What depends on the tree, the sampling fraction or a fixed value is an array of constant shape.
     Only the kind of question is static, so only a new kind compiles a new program.
 
-    `sampling` and `founders` are as in `Fractions`. `rates` and the other places point into the
+    The three arrays of fractions are as in `Fractions`. `rates` and the other places point into the
     free parameters followed by `constants`. The laws take each K as its crowding; `capacities` has
     the place of each free K that is not given as one, and whether its law is a power law.
     """
@@ -43,6 +43,7 @@ class Likelihood:
     origin: Origin
     sampling: Array
     founders: Array | None
+    conditioned_with: Array | None
     question: Question
     rates: ConstantTable | VaryingTable
     constants: Floats
@@ -81,8 +82,19 @@ class Likelihood:
         if self.founders is None:
             return self.question.answer(process)
         founders = decoded(self.founders, uncertain, jnp)
-        sampling = jnp.where(self.sampling == CROWN, crown_fraction(founders), sampling)
-        process = replace(process, sampling=sampling)
-        value, shares = self.question.answer(process)
-        own = log_founders(process.regime(0), self.origin, founders, condition=self.condition)
-        return value + own, shares
+
+        def given(crown: Array) -> Answer:
+            own = replace(process, sampling=jnp.where(self.sampling == CROWN, crown, sampling))
+            value, shares = self.question.answer(own)
+            both = self.condition in ("crown", "all")
+            return value + log_founders(
+                own.regime(0), self.origin, founders, surviving=both
+            ), shares
+
+        if self.conditioned_with is None:
+            return given(crown_fraction(founders))
+        crowns = decoded(self.conditioned_with, uncertain, jnp)
+        if len(crowns) == 1:
+            return given(crowns[0])
+        # With shifts on both sides, the mean makes the densities of all the cases add up to one.
+        return jax.nn.logsumexp(jax.vmap(given)(crowns)[0], b=0.5), None

@@ -185,6 +185,7 @@ class Model:
             Origin(origin_age, np.float64(self.lineages.founders)),  # type: ignore[arg-type]
             self.fractions.by_regime,  # type: ignore[arg-type]
             self.fractions.founders,
+            self.fractions.conditioned_with(self.shifts, self.condition),  # type: ignore[arg-type]
             self._question(hidden_species),
             self.rate_table(self.resolution),
             np.array(list(constants.values()), dtype=float),

@@ -115,7 +115,7 @@ class UnnamedLineage(NamedTuple):
         else:
             weights, owners = weights * (owners == row), 0 * owners
         allowed: Any = np.append(alone & (row >= 0), row < 0)
-        own = None if own is None else np.full(FEWEST_ROWS, own[row])  # type: ignore[assignment]
+        own = None if own is None else np.repeat(own[:, [row]], FEWEST_ROWS, 1)  # type: ignore[assignment]
         return self._replace(
             candidates=Candidates(
                 ages, weights, alone * splits[row], allowed, owners, sampling, own

@@ -1,5 +1,6 @@
 """A table of sampling fractions, and its clades on a tree."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,22 @@ class SamplingTable:
 
     def __repr__(self) -> str:
         return f"SamplingTable({len(self.tips)} tips, backbone {self.backbone:g})"
+
+    def without(self, dropped: Iterable[str]) -> "SamplingTable":
+        """For a tree that lost these tips. A named clade must go whole, or its fraction changes."""
+        gone = {tip.replace("_", " ") for tip in dropped}
+
+        def kept(tips: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(tip for tip in tips if tip.replace("_", " ") not in gone)
+
+        clades = [clade._replace(tips=kept(clade.tips)) for clade in self.clades]
+        for old, new in zip(self.clades, clades, strict=True):
+            if old.name is not None and 0 < len(new.tips) < len(old.tips):
+                raise InputError(
+                    f"Some tips of {old.name!r} were dropped, which may change its sampling "
+                    "fraction. Remove their rows from the table, and check the fraction."
+                )
+        return SamplingTable(kept(self.tips), self.backbone, [one for one in clades if one.tips])
 
     def on(self, tree: DatedTree) -> CladeSampling:
         """The clades on `tree`, which must have the table's tips and no others.

@@ -12,6 +12,7 @@ from numpy.polynomial.chebyshev import chebvander
 
 from shiftbayes.model.age_rules import (
     BLOCK,
+    FEWEST_ROWS,
     SPLIT_NODES,
     AgeRules,
     Floats,
@@ -33,13 +34,15 @@ class Levels:
 
     def __init__(self, codes: Floats, error: float) -> None:
         distinct = np.unique(codes)
-        self._exact, known, self._count = distinct, np.log(distinct[distinct > 0]), 0
+        # Complete sampling stays exact: it may hide next to nothing, which an error would swamp.
+        between = (distinct > 0) & (distinct < 1)
+        self._exact, known, self._count = distinct, np.log(distinct[between]), 0
         if len(known) > 1:
-            self._middle, self._reach = (known[-1] + known[0]) / 2, (known[-1] - known[0]) / 2
+            self._middle, self._reach = (known[-1] + known[0]) / 2, max(np.ptp(known) / 2, 1e-9)
             # log(1 + rho B) is analytic as far as pi from the real line of log rho.
             count = math.ceil(-math.log(error) / math.asinh(math.pi / self._reach))
             if count < len(known):
-                self._exact, self._count = distinct[distinct < 0], count
+                self._exact, self._count = distinct[~between], count
         self.codes = self._exact
         if self._count:
             grid = np.exp(self._middle + self._reach * chebyshev(self._count)[0])
@@ -55,7 +58,7 @@ class Levels:
             return exact
         places = (np.log(abs(codes)) - self._middle) / self._reach
         spread = chebvander(places, self._count - 1) @ chebyshev(self._count)[1]
-        return np.hstack([exact, np.where(codes[:, None] > 0, spread, 0.0)])
+        return np.hstack([exact, np.where(exact.any(axis=1)[:, None], 0.0, spread)])
 
 
 class UnevenRules(AgeRules):
@@ -83,6 +86,10 @@ class UnevenRules(AgeRules):
             terms = np.hstack([np.vstack([even, first]), grid.reshape(3, -1)])
         return _padded(terms, width)
 
+    def _block(self, births: int) -> int:
+        """Rows are wide here, so they are kept few."""
+        return size_class(births // FEWEST_ROWS + 1, BLOCK, 2)
+
     def _birth_width(self, births: int) -> int:
         return (
             self._fitting(births + BLOCK, len(self._birth_levels) * self._birth_grid + BLOCK, 128)
@@ -97,7 +104,7 @@ class UnevenRules(AgeRules):
 
     def _fitting(self, terms: int, gridded: int, smallest: int) -> int:
         most = math.inf if self._exact else gridded * (len(self._breaks) + 1)
-        # Small trees, of which a bootstrap has many, get few classes. Large ones get little padding.
+        # Small trees, as in a bootstrap, get few classes. Large ones get little padding.
         size = int(min(terms, most))
         return size_class(size, smallest, 4) if size <= 512 else size_class(size, 512, 2)
 
