@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from shiftbayes.model.sampling import Clade, CladeSampling
     from shiftbayes.model.shift import Shift
     from shiftbayes.model.stadler import equivalent_rates
+    from shiftbayes.model.state_model import StateModel
     from shiftbayes.report.figures import diversity_figure
     from shiftbayes.simulation.conditioned import simulate
     from shiftbayes.simulation.naming import RandomClades
@@ -56,6 +57,7 @@ _MODULES = {
     "Shift": "model.shift",
     "ShiftTest": "inference.shift_test",
     "Simulation": "simulation.scenario",
+    "StateModel": "model.state_model",
     "bootstrap": "inference.bootstrap",
     "compare": "inference.evidence",
     "default_priors": "inference.priors",
@@ -101,6 +103,7 @@ __all__ = [
     "Shift",
     "ShiftTest",
     "Simulation",
+    "StateModel",
     "TreeError",
     "bootstrap",
     "compare",

@@ -102,6 +102,7 @@ def finish(
     posterior: "DataTree | None",
     as_json: bool,
 ) -> None:
+    from shiftbayes.report import states
     from shiftbayes.report.saving import write_fit
 
     estimates = {name: row["estimate"] for name, row in result["parameters"].items()}
@@ -109,7 +110,8 @@ def finish(
         fit = estimates if posterior is None else posterior
         result = {**result, "diversity": sb.diversity_through_time(model, fit)}
     write = partial(write_fit, model=model, result=result, posterior=posterior)
-    deliver(folder, write, result, sentences.account(result), as_json)
+    account = (states.account if model.states else sentences.account)(result)
+    deliver(folder, write, result, account, as_json)
 
 
 def deliver(

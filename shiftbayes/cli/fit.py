@@ -7,6 +7,7 @@ from typer import Context, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
+from shiftbayes.cli import states as by_state
 from shiftbayes.cli.analysis import given
 
 
@@ -24,6 +25,9 @@ def fit(
     epochs: options.Epochs = None,
     shared_diversity: options.SharedDiversity = False,
     model_file: options.ModelFile = None,
+    states: by_state.States = None,
+    trait: by_state.Trait = None,
+    root: by_state.Root = None,
     method: Annotated[
         Method,
         Option(case_sensitive=False, help="nuts for the posterior, ml for maximum likelihood."),
@@ -52,13 +56,14 @@ def fit(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Estimate the rates of shifted clades and of the rest of the tree."""
+    """Estimate the rates of shifted clades and of the rest of the tree, or of a trait's states."""
     if method is Method.ml and given(p=prior, d=draws, m=max_draws, c=predictive):
         raise sb.InputError("--prior, --draws, --max-draws and --predictive do nothing with ml.")
     if method is Method.nuts and bootstrap:
         raise sb.InputError("--bootstrap is for maximum likelihood. Add --method ml.")
+    by_state.check_options(context.params)
     folder = analysis.begin("fit", out, overwrite)
-    model, prior_texts = analysis.question_from(context.params)
+    model, prior_texts = (by_state if states else analysis).question_from(context.params)
     posterior = None
     if method is Method.ml:
         result = _maximum(model, seed, bootstrap)

@@ -35,11 +35,16 @@ def maximize_many(models: Iterable[Model], *, starts: int = 3) -> Iterator[Point
     """
     remaining = iter(models)
     with ThreadPoolExecutor(2) as pool:
-        while surfaces := list(map(Surface, itertools.islice(remaining, MODELS_AT_ONCE))):
+        while surfaces := list(map(_surface_of, itertools.islice(remaining, MODELS_AT_ONCE))):
             searches = {n: find_peaks(s, starts, 0) for n, s in enumerate(surfaces) if s.parameters}
             found = _run_together(searches, pool)
             for number, surface in enumerate(surfaces):
                 yield _checked(surface.model, _estimate(surface, found.get(number)), starts)
+
+
+def _surface_of(model: Model) -> Surface:
+    model.refuse_states("maximize_many")
+    return Surface(model)
 
 
 def _checked(model: Model, fit: PointEstimate, starts: int) -> PointEstimate:
@@ -75,7 +80,7 @@ def _climb_all(ascents: list[Ascent], pool: ThreadPoolExecutor) -> list[Peak]:
     alike: dict[Any, list[tuple[int, list[Any]]]] = {}
     single = {}
     for place, ascent in enumerate(ascents):
-        if ascent.likelihood.counts_species:
+        if ascent.likelihood.is_costly:
             single[place] = pool.submit(ascent.run, KINKED_TOLERANCE)
             continue
         leaves, structure = jax.tree.flatten((ascent.likelihood, ascent.vectors))

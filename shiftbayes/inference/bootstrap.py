@@ -73,6 +73,7 @@ def bootstrap(
     Warns:
         ConvergenceWarning: Over 1% of the replicates' fits failed.
     """
+    model.refuse_states("bootstrap")
     replicates, seed = whole_number(replicates, "The number of replicates", 1), resolve_seed(seed)
     if not model.parameters.free:
         raise InputError("Every parameter is fixed, so there is nothing to bootstrap. Free one.")

@@ -43,6 +43,7 @@ def diversity_through_time(model: Model, fit: "Mapping[str, float] | DataTree") 
         tree, and its standard deviation `sd`, which for a posterior includes that of the
         parameters. If every shift's lineage is named, it also has its `lineages` in the tree.
     """
+    model.refuse_states("diversity_through_time")
     if not model.hidden_species:
         raise InputError("No regime counts its species. Give a law such as linear_speciation.")
     if hasattr(fit, "children"):

@@ -87,14 +87,15 @@ def marginal_likelihood(
     ]
     widening = Widening(np.array(centres), powers, np.array([one.is_scale for one in free]))
     target = target_for(model, resolved, widening)
-    mixture = fit_mixture(model, target, widening.apply(spread_starts(free, drawn, 4, rng)), rng)
+    starts = model.within_reach(widening.apply(spread_starts(free, drawn, 4, rng)))
+    mixture = fit_mixture(model, target, starts, rng)
 
     log_weights, check = np.empty(0), draw_check(model)
     for batch in range(1, MOST_BATCHES + 1):
         points = mixture.draw(BATCH, rng)
         log_weights = np.append(log_weights, weigh(target, mixture, points)[0])
         weights = np.exp(log_weights - log_weights.max())
-        if batch == 1 and (model.varies or model.hidden_species):
+        if batch == 1 and (model.varies or model.hidden_species or model.states):
             draws = parameters_at(target, rng.choice(points, check.draws, p=softmax(log_weights)))
             if (finer := model.refined_for(draws, check.error)) is not model:
                 return marginal_likelihood(finer, priors=priors, widths=widths, seed=seed)
@@ -168,7 +169,8 @@ def compare(
 def _footing(model: Model) -> dict[str, Any]:
     """What two likelihoods must share for their ratio to mean anything."""
     # A shift on any lineage at all says nothing of the data but the tree (eq. 24).
-    outcomes = []
+    settings = model.settings
+    outcomes = [f"the states {settings['states_sha256'][:12]}"] if model.states else []
     for shift in model.shifts:
         if isinstance(shift, MappedShift):
             first = model.tree.clade_labels(shift.node)[0]
@@ -184,7 +186,9 @@ def _footing(model: Model) -> dict[str, Any]:
         "what they give the probability of": " and ".join(sorted(outcomes)) or "the tree alone",
         "the conditioning": condition,
         "the likelihood": model.likelihood,
-        "the sampling fraction": model.fractions.description,
+        "the sampling fraction": settings["sampling"]
+        if model.states
+        else model.fractions.description,
         "the missing species": model.missing if total_missing(model.missing) else 0,
         "the stem age": model.stem_age,
     }

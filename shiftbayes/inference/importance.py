@@ -32,6 +32,8 @@ class DrawCheck(NamedTuple):
 
 def draw_check(model: Model) -> DrawCheck:
     """A bound on hidden species errs only in a posterior's tail, so more draws are tried."""
+    if model.states:  # and so do too few panels, where a transition is fast
+        return DrawCheck(1000, 1e-3)
     return (
         DrawCheck(400, 1e-2) if model.hidden_species and not model.varies else DrawCheck(100, 1e-3)
     )
@@ -56,7 +58,7 @@ def weigh(target: Target, mixture: Mixture, points: Floats) -> tuple[Floats, Flo
         return jax.device_get(jax.tree.leaves(_evaluate(target, mixture, part)))
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        parts = pool.map(evaluate, np.split(points, PARTS if target.counts_species else 1))
+        parts = pool.map(evaluate, np.split(points, PARTS if target.is_costly else 1))
     log_posterior, log_terms, distances = map(np.concatenate, zip(*parts, strict=True))
     # Far out in the mixture's tails a rate overflows, and the posterior is nothing.
     log_posterior = np.where(np.isnan(log_posterior), -np.inf, log_posterior)
@@ -97,7 +99,7 @@ def fit_mixture(model: Model, target: Target, starts: Floats, rng: np.random.Gen
         weights = np.minimum(weights, weights.mean() * np.sqrt(BATCH))
         mixture = mixture.refitted(points, weights[:, None] * softmax(log_terms, axis=1), distances)
         # A round that counts species takes seconds, and can gain little once the weights are even.
-        if target.counts_species and weights.std() < 0.6 * weights.mean():
+        if target.is_costly and weights.std() < 0.6 * weights.mean():
             break
     return mixture
 

@@ -17,6 +17,7 @@ from shiftbayes.errors import (
 from shiftbayes.inference.peaks import find_peaks
 from shiftbayes.inference.profile import FLAT, Interval, profile_fall, profile_intervals
 from shiftbayes.inference.record import run_record
+from shiftbayes.inference.state_surface import StateSurface
 from shiftbayes.inference.surface import STEEPEST, Peak, Surface
 from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
@@ -149,6 +150,10 @@ def _verified_maximum(
     model: Model, level: float, starts: int, seed: int
 ) -> tuple[Surface, Peak, list[Interval]]:
     """Found again on a finer model, until that makes no difference."""
+    if model.states:
+        own = StateSurface(model)
+        best, intervals = profile_intervals(own, own.run(find_peaks(own, starts, seed)), level)
+        return own, best, own.without_walls(best, intervals)
     while True:
         surface = Surface(model)
         peaks = surface.run(find_peaks(surface, starts, seed))

@@ -100,7 +100,7 @@ def sample(
         for attempt, acceptance in enumerate(ACCEPTANCE_RATES):
             run = Chains(*sampled, streams, warmup=warmup, acceptance=acceptance)
             # So that a whole run is seldom wasted, the pilot is held to a stricter error.
-            if model.hidden_species and not attempt:
+            if (model.hidden_species or model.states) and not attempt:
                 finer = model.refined_for(run.pilot(pool), check.error / 2)
                 if finer is not model:
                     break
@@ -115,7 +115,10 @@ def sample(
                 if verdict.converged or divergences or length == max_draws:
                     break
                 length = min(2 * length, max_draws)
-            if not divergences:
+            if model.states:  # the fastest draws show whether too few panels held the chains back
+                rows = values.reshape(len(free), -1).T
+                finer = model.refined_for(rows[rows.argmax(axis=0)], check.error)
+            if not divergences or finer is not model:
                 break
 
     if finer is model:
@@ -152,7 +155,7 @@ def _prepare(
 ) -> tuple[Target | WarpedTarget, list[tuple[Floats, Any]]]:
     """What the chains move on, and where each begins."""
     if model.unmapped_shift is None:
-        rates = len(target.coordinates.unit)
+        rates, starts = len(target.coordinates.unit), model.within_reach(starts)
         return target, [(target.coordinates.near(row[:rates]), row[rates:]) for row in starts]
     mixture = fit_mixture(model, target, starts, rng)
     components = rng.choice(len(mixture.weights), len(starts), p=mixture.weights)

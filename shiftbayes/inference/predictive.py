@@ -46,6 +46,7 @@ def posterior_predictive(
     Raises:
         InputError: Over 1% of the draws were.
     """
+    model.refuse_states("posterior_predictive")
     replicates, seed = whole_number(replicates, "The number of replicates", 1), resolve_seed(seed)
     free = model.parameters.free_values(posterior["posterior"].data_vars)  # type: ignore[arg-type]
     draws = np.array([values.to_numpy().ravel() for values in free]).T

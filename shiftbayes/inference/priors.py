@@ -59,6 +59,7 @@ def default_priors(model: Model) -> dict[str, Any]:
 
         speciation ~ LogNormal(log m, 1.5)      95% between m / 19 and 19 m
         extinction ~ Lomax(3, 4 m)              highest at zero, median 1.04 m, 95% below 6.9 m
+        transition ~ Lomax(3, m)                between states; median 0.26 m, 95% below 1.7 m
         slope ~ Normal(0, 1.5 / span)           over its driver's span, as far as a rate from m
         K ~ LogNormal(log N, 2)                 for N living species, 95% between N / 50 and 50 N
 
@@ -73,6 +74,8 @@ def default_priors(model: Model) -> dict[str, Any]:
             return dist.LogNormal(math.log(rate), 1.5, validate_args=False)
         if parameter.kind == "extinction":
             return Lomax(3.0, 4 * rate)
+        if parameter.kind == "transition":
+            return Lomax(3.0, rate)
         if parameter.kind == "capacity":
             return dist.LogNormal(math.log(model.lineages.species), 2.0, validate_args=False)
         if parameter.kind == "fraction":

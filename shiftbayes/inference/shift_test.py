@@ -80,6 +80,7 @@ def test(
     Warns:
         ConvergenceWarning: A Bayes factor is imprecise, or the p-value cannot be trusted.
     """
+    model.refuse_states("test")
     replicates, seed = whole_number(replicates, "The number of replicates", 0), resolve_seed(seed)
     only = [only] if isinstance(only, str) else list(only)
     question = hypotheses(model, change, only)

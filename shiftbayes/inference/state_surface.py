@@ -1,13 +1,16 @@
 """The likelihood surface of a model of states, on which each climb is as fine as it must be."""
 
+import math
+
 import numpy as np
 
+from shiftbayes.inference.profile import Interval
 from shiftbayes.inference.surface import FASTEST, Ascent, Peak, Surface
-from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.parameters import Parameter
 
-# Of log-likelihood: at a maximum, and at a point of a profile.
-SUMMIT_ERROR, PROFILE_ERROR = 1e-6, 1e-4
+# Of log-likelihood: the error at a maximum, and at a point of a profile; and the gain from letting
+# a rate at its wall grow by a factor of e, above which the wall is what holds the profile down.
+SUMMIT_ERROR, PROFILE_ERROR, PRESSURE = 1e-6, 1e-4, 0.05
 
 
 class StateSurface(Surface):
@@ -17,7 +20,7 @@ class StateSurface(Surface):
         return super()._range(one)[0], FASTEST * max(one.typical, self.model.typical_rate)
 
     def _climb(self, ascent: Ascent, tolerance: float) -> Peak:
-        error = max(SUMMIT_ERROR, min(100 * tolerance, PROFILE_ERROR))
+        error = PROFILE_ERROR if np.any(ascent.box.lower == ascent.box.upper) else SUMMIT_ERROR
         start = np.clip(ascent.start, *ascent.box)
         model = self.model.refined_for([start], PROFILE_ERROR)
         while True:
@@ -26,8 +29,18 @@ class StateSurface(Surface):
                 return peak
             model, start = finer, peak.point
 
-    def cut_short(self, uppers: Floats) -> Floats:
-        """Upper ends are infinite where the profile fell only because another rate met its wall."""
-        points = np.array([peak.point for peak in self.held])
-        nearest = points[abs(points - uppers).argmin(axis=0)]
-        return np.where(self.ran_away(nearest).any(axis=1), np.inf, uppers)
+    def without_walls(self, best: Peak, intervals: list[Interval]) -> list[Interval]:
+        """An end is left open if the profile fell there only because another rate met its wall."""
+
+        def is_false(index: int, end: float) -> bool:
+            own = [peak for peak in self.held if peak.box.lower[index] == peak.box.upper[index]]
+            peak = min(own, key=lambda peak: abs(peak.point[index] - end), default=best)
+            return bool((peak.gradient * peak.point)[self.ran_away(peak.point)].sum() > PRESSURE)
+
+        found = []
+        for index, (lower, upper, identified) in enumerate(intervals):
+            lower = 0.0 if is_false(index, lower) else lower
+            upper = math.inf if is_false(index, upper) else upper
+            follows = upper >= self.whole.upper[index] and self.ran_away(best.point).any()
+            found.append(Interval(lower, upper, identified and not follows))
+        return found

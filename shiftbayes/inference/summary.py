@@ -154,8 +154,11 @@ def _spread(draws: Floats) -> dict[str, float]:
 def _derived(values: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     """Net rates, and changes from the parent or the epoch before. Trends count as of today."""
     rates: dict[str, dict[str, Any]] = {}
-    before = {shift["name"]: shift["parent"] for shift in settings["shifts"]}
-    for regime, laws in settings["rates"].items():
+    before = {shift["name"]: shift["parent"] for shift in settings.get("shifts", ())}
+    if states := settings.get("states"):  # each is compared with the first
+        rates = {one: {r: values[f"{r}_{one}"] for r in ("lambda", "mu")} for one in states}
+        before = dict.fromkeys(states[1:], states[0])
+    for regime, laws in settings.get("rates", {}).items():
         levels = {
             rate: {k: values[name] for k, name in law["levels"].items()}
             for rate, law in laws.items()

@@ -60,7 +60,7 @@ class Ascent(NamedTuple):
 
     def run(self, tolerance: float = TOLERANCE) -> Peak:
         """Stops when less than `tolerance` of log-likelihood is left to gain."""
-        method = climb_kinked if self.likelihood.counts_species else climb
+        method = climb_kinked if self.likelihood.is_costly else climb
         summit = method(self.likelihood, self.vectors, tolerance)
         found: Any = [np.asarray(part)[()] for part in summit]
         return Peak(self.box, *found)
@@ -87,7 +87,8 @@ class Surface:
                 f"Maximum likelihood cannot take an uncertain fraction, {uncertain[0]}: other rates "
                 "would fit as well at another one. Give it as a number, or sample the posterior."
             )
-        self.likelihood = replace(model.likelihood_function, capacities=())
+        likelihood = model.likelihood_function
+        self.likelihood = likelihood if model.states else replace(likelihood, capacities=())
         self.typical = self.point_of([parameter.typical for parameter in self.parameters])
         self.middle = self.point_of([parameter.middle for parameter in self.parameters])
         self.ages, self.rates, self.slopes, self.capacities, self._positive = (

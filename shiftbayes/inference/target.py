@@ -57,8 +57,8 @@ class Target(NamedTuple):
     widening: Widening | None
 
     @property
-    def counts_species(self) -> bool:
-        return self.likelihood.counts_species
+    def is_costly(self) -> bool:
+        return self.likelihood.is_costly
 
     def numpyro_model(self) -> None:
         free = numpyro.sample("parameters", self.priors.unpack())

@@ -67,7 +67,9 @@ def product(left: Array, right: Array) -> Array:
     return sum(terms[1:], terms[0])
 
 
-def solve_panels(free: Array, constants: Array, places: Array, sampling: Array, edges: Array) -> Panels:
+def solve_panels(
+    free: Array, constants: Array, places: Array, sampling: Array, edges: Array
+) -> Panels:
     """Between consecutive `edges`. The rates are `StateRates.of` `free` followed by `constants`."""
     rates = StateRates.of(jnp.concatenate([free, constants]), places)
     middles, widths = (edges[1:] + edges[:-1]) / 2, jnp.diff(edges)

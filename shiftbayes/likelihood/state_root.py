@@ -38,7 +38,9 @@ def equilibrium(rates: StateRates) -> Array:
     identity = jnp.eye(len(rates.speciation))
     net = rates.speciation - rates.extinction
     # The common growth is taken out first, or it would swamp rare transitions.
-    growth = rates._replace(speciation=net - lax.stop_gradient(net.max()), extinction=0 * net).growth
+    growth = rates._replace(
+        speciation=net - lax.stop_gradient(net.max()), extinction=0 * net
+    ).growth
     pace = 2 * lax.stop_gradient(abs(growth).max())
 
     def square(matrix: Array, _: None) -> tuple[Array, None]:

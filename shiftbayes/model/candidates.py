@@ -32,9 +32,9 @@ def explanations(model: Model) -> Iterator[Explanation]:
     Their sum may have a mode for each, and a search that starts from each finds them all.
     """
     whole, shift = model.likelihood_function, model.unmapped_shift
-    question: Any = whole.question
     if shift is None:
         return
+    question: Any = whole.question
 
     def only(row: int) -> Likelihood:
         return replace(whole, question=question.only(row))

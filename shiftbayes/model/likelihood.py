@@ -53,7 +53,8 @@ class Likelihood:
     capacities: tuple[tuple[int, bool], ...] = field(metadata={"static": True})
 
     @property
-    def counts_species(self) -> bool:
+    def is_costly(self) -> bool:
+        """Whether it is too slow for second derivatives, and worth a thread."""
         return isinstance(self.question, CountedRegimes)
 
     def within(self, limits: tuple[Limits, ...], **effort: Any) -> "Likelihood":

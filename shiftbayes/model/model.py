@@ -101,6 +101,8 @@ class Model:
         InputError: The tree cannot have come from this model, or a setting is out of range.
     """
 
+    states: tuple[str, ...] = ()  # of a trait, in a `StateModel`
+
     def __init__(
         self,
         tree: DatedTree,
@@ -276,6 +278,10 @@ class Model:
             model, _ = with_enough_states(model, points, tolerance)
         return model
 
+    def within_reach(self, starts: Floats) -> Floats:
+        """Rows of starting values, moved if need be to where this resolution can compute them."""
+        return starts
+
     def replace(self, **changes: Any) -> "Model":
         """A model with some of this one's arguments changed."""
         return Model(**self.arguments | changes)
@@ -344,15 +350,7 @@ class Model:
         eq. E7. See docs/model.md.
         `params` may repeat fixed and tied parameters if it agrees with the model on them.
         """
-        values = self.parameters.free_values(params)
-        free = {p.name: p.check(v) for p, v in zip(self.parameters.free, values, strict=True)}
-        every = self.parameters.complete(free)
-        for name, value in every.items():
-            if name in params and params[name] != value:
-                raise InputError(f"{name} is fixed or tied at {value:g}, so leave it out.")
-        for regulation in self.regulations:
-            regulation.check(every)
-        point = np.array([list(free.values())], dtype=float)
+        point = self._checked_point(params)
         model = with_enough_panels(self.precise, point, 1e-9) if self.varies else self.precise
         if self.hidden_species:
             return self._counted(float(with_enough_states(model, point, 1e-7)[1][0]))
@@ -364,6 +362,25 @@ class Model:
                 "speciation."
             )
         return result
+
+    def _checked_point(self, params: Mapping[str, float]) -> Floats:
+        """The free parameters' values, as one row."""
+        values = self.parameters.free_values(params)
+        free = {p.name: p.check(v) for p, v in zip(self.parameters.free, values, strict=True)}
+        every = self.parameters.complete(free)
+        for name, value in every.items():
+            if name in params and params[name] != value:
+                raise InputError(f"{name} is fixed or tied at {value:g}, so leave it out.")
+        for regulation in self.regulations:
+            regulation.check(every)
+        return np.array([list(free.values())], dtype=float)
+
+    def refuse_states(self, analysis: str) -> None:
+        if self.states:
+            raise InputError(
+                f"{analysis} cannot take a StateModel. Use sample or maximize for its rates, and "
+                "compare to weigh it against one with tied rates."
+            )
 
     def _counted(self, result: float) -> float:
         if math.isfinite(result):

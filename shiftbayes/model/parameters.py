@@ -17,7 +17,7 @@ class Parameter:
     Attributes:
         name: Such as "lambda_M".
         kind: "speciation", "extinction", "slope", "capacity" (K), "coefficient" (of a user's
-            function), "fraction" (of sampling) or "age".
+            function), "fraction" (of sampling), "transition" (between states) or "age".
         typical: A rough size from the tree, in its unit of time. It sets starting points and
             step sizes, never a result.
         splits: How many splits inform it.
@@ -40,7 +40,7 @@ class Parameter:
 
     @property
     def is_rate(self) -> bool:
-        return self.kind in ("speciation", "extinction")
+        return self.kind in ("speciation", "extinction", "transition")
 
     @property
     def is_scale(self) -> bool:

@@ -18,7 +18,9 @@ def fewest_changes(tree: Bifurcations, possible: Flags) -> int:
     return changes
 
 
-def possible_at_root(tree: Bifurcations, possible: Flags, splitting: Flags, changing: Flags) -> Flags:
+def possible_at_root(
+    tree: Bifurcations, possible: Flags, splitting: Flags, changing: Flags
+) -> Flags:
     """The states from which the tips can come, given which rates are above zero."""
     states = len(splitting)
     reaches = np.linalg.matrix_power(changing | np.eye(states, dtype=bool), states)

@@ -37,7 +37,7 @@ class StateLikelihood:
     observed: Any
     conditioned: Any
 
-    counts_species = False
+    is_costly = True  # as in `Likelihood`
 
     def __call__(self, free: Array) -> Array:
         require_float64()

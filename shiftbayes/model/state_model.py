@@ -86,22 +86,26 @@ class StateModel(Model):
         if not isinstance(tree, DatedTree):
             raise InputError(f"A model needs a tree from read_tree, not {type(tree).__name__}.")
         if not isinstance(condition_on_survival, bool | np.bool_):
-            raise InputError(f"condition_on_survival is True or False, not {condition_on_survival!r}.")
+            raise InputError(
+                f"condition_on_survival is True or False, not {condition_on_survival!r}."
+            )
         self.states, self.possible = possible_states(tree, states, state_names)
-        self.fractions = check_fractions(sampling, self.states)
+        self.state_sampling = check_fractions(sampling, self.states)
         self.root = check_root(root, self.states)
-        fractions = np.array(list(self.fractions.values()))
+        fractions = np.array(list(self.state_sampling.values()))
         shares = (self.possible / self.possible.sum(axis=1)[:, None]).mean(axis=0)
         # The tree without its trait gives the rates' rough sizes.
         overall = min(1 / float(shares @ (1 / fractions)), 1.0)
-        super().__init__(tree, condition="crown" if condition_on_survival else "none", sampling=overall)
+        super().__init__(
+            tree, condition="crown" if condition_on_survival else "none", sampling=overall
+        )
         self.resolution = whole_number(resolution, "The resolution", 1)
         if self.resolution > FINEST:
             raise InputError(f"The resolution can be at most {FINEST}, not {resolution}.")
         self.arguments = {
             "tree": tree,
             "states": dict(states.items()),
-            "sampling": self.fractions,
+            "sampling": self.state_sampling,
             "root": self.root,
             "condition_on_survival": bool(condition_on_survival),
             "fixed": dict(fixed or {}),
@@ -121,7 +125,7 @@ class StateModel(Model):
             splits_of(self._splits, self.possible * fractions),
             crossings_of(self._splits, self.resolution),
             fractions,
-            np.array([[places.get(n, len(free) + len(known)) for n in r] for r in self._rate_names]),
+            np.array([[places.get(n, len(free) + len(known)) for n in r] for r in self.rate_names]),
             np.array([*known.values(), 0.0]),
             None if self.root == "equilibrium" else np.array(weights),
             np.float64(self.root == "observed"),
@@ -135,7 +139,7 @@ class StateModel(Model):
             )
 
     @property
-    def _rate_names(self) -> list[list[str]]:
+    def rate_names(self) -> list[list[str]]:
         """As `StateRates.of` lays them out."""
         rates = [[f"{rate}_{state}" for state in self.states] for rate in ("lambda", "mu")]
         return rates + [[f"q_{a}_{b}" * (a != b) for b in self.states] for a in self.states]
@@ -150,7 +154,7 @@ class StateModel(Model):
         every = [
             # Any state may be without splits, as long as another has them.
             Parameter(name, kind, self.typical_rate, 0 if name in fixed else int(splits))
-            for kind, names in zip(("speciation", "extinction"), self._rate_names, strict=False)
+            for kind, names in zip(("speciation", "extinction"), self.rate_names, strict=False)
             for name, splits in zip(names, shares * (self.tree.tips - 2), strict=True)
         ]
         changes = fewest_changes(self._splits, self.possible)
@@ -176,7 +180,9 @@ class StateModel(Model):
 
     def is_accurate(self, point: Floats, tolerance: float) -> bool:
         """Whether the log-likelihood at these free parameters is within `tolerance`."""
-        fine, rough = (float(_evaluate(one, point)) for one in (self.likelihood_function, self._rough))
+        fine, rough = (
+            float(_evaluate(one, point)) for one in (self.likelihood_function, self._rough)
+        )
         return abs(fine - rough) <= tolerance + 1e-12 * abs(rough) or not self._can_arise(point)
 
     def finer(self, resolution: int, hidden_species: Any = None) -> "StateModel":
@@ -210,13 +216,12 @@ class StateModel(Model):
             )
         return self.finer(min(FINER * self.resolution, FINEST))
 
-    def within_reach(self, points: Floats) -> Floats:
-        """Starting points, each slowed down until this resolution can compute it."""
-        points = np.array(points, float)
-        for point in points:
+    def within_reach(self, starts: Floats) -> Floats:
+        starts = np.array(starts, float)
+        for point in starts:
             while point.max() > self.typical_rate and not self.is_accurate(point, 1.0):
                 point /= 2
-        return points
+        return starts
 
     def replace(self, **changes: Any) -> "StateModel":
         """A model with some of this one's arguments changed."""
@@ -243,8 +248,7 @@ class StateModel(Model):
             "root": self.root,
             "likelihood": self.likelihood,
             "condition": self.condition,
-            "sampling": self.fractions,
-            "resolution": self.resolution,
+            "sampling": self.state_sampling,
             "parameters": list(self.parameters.names),
             "fixed": dict(self.parameters.fixed),
             "tied": dict(self.parameters.tied),
@@ -255,7 +259,7 @@ class StateModel(Model):
 
         It is minus infinity if rates of 0 rule out the tips' states.
         """
-        (point,) = self._checked_point(params)
+        point = self._checked_point(params)[0]
         if not point.all() and not self._can_arise(point):
             return -math.inf
         return float(_evaluate(self.refined_for([point], VALUE_ERROR).likelihood_function, point))
@@ -276,7 +280,7 @@ class StateModel(Model):
 
         It does not depend on the tree, so the ages may be older than the crown.
         """
-        (point,), ages = self._checked_point(params), np.asarray(ages)
+        point, ages = self._checked_point(params)[0], np.asarray(ages)
         if ages.dtype.kind not in "iuf" or not np.all(np.isfinite(ages) & (ages >= 0)):
             raise InputError("The ages must be finite numbers, and not negative.")
         model, likelihood = self, self.likelihood_function

@@ -22,6 +22,7 @@ NO_CLADE_FRACTIONS = (
     "their ancestor, and the likelihood would be wrong (Beaulieu, The Problem with Clade-specific "
     "Sampling Fractions). Give one fraction for the whole tree, or one for each state."
 )
+NO_UNCERTAIN_FRACTIONS = "A model of states takes no prior on a sampling fraction. Give a number."
 
 
 def name_of(state: Any) -> str:
@@ -113,7 +114,7 @@ def check_fractions(sampling: Any, names: Sequence[str]) -> dict[str, float]:
         given = [one for _, one in sampling.items()] if hasattr(sampling, "items") else sampling
     for fraction in given:
         if is_uncertain(fraction):
-            raise InputError("A model of states takes no prior on a fraction. Give a number.")
+            raise InputError(NO_UNCERTAIN_FRACTIONS)
         if not isinstance(fraction, Real) and getattr(fraction, "shape", None) != ():
             raise InputError(NO_CLADE_FRACTIONS)
     if not several:

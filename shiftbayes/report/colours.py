@@ -1,4 +1,4 @@
-"""A colour for each regime."""
+"""A colour for each regime, or each state."""
 
 from collections.abc import Iterable
 from itertools import cycle
@@ -17,6 +17,10 @@ _SHIFT_COLOURS = (
     "#999933",
     "#332288",
 )
+
+
+def state_colours(states: Iterable[str]) -> dict[str, str]:
+    return dict(zip(states, (MAIN_COLOUR, *_SHIFT_COLOURS), strict=False))
 
 
 def regime_colours(shifts: Iterable[str]) -> dict[str, str]:

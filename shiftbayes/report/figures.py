@@ -18,8 +18,16 @@ if TYPE_CHECKING:
 CURVE_DRAWS, CURVE_AGES = 400, 400
 
 
-def posterior_figure(model: Model, posterior: "DataTree", result: Mapping[str, Any]) -> Figure:
-    """Each parameter's posterior, against its prior and any known true value."""
+def posterior_figure(
+    model: Model,
+    posterior: "DataTree",
+    result: Mapping[str, Any],
+    own_colours: Mapping[str, str] | None = None,
+) -> Figure:
+    """Each parameter's posterior, against its prior and any known true value.
+
+    It has its regime's colour, unless there are `own_colours` by name.
+    """
     names = [str(name) for name in posterior["posterior"].data_vars]
     colours = regime_colours(shift.name for shift in model.shifts)
     regimes = {f"age_{regime}": regime for regime in model.laws}
@@ -38,7 +46,7 @@ def posterior_figure(model: Model, posterior: "DataTree", result: Mapping[str, A
         shown = [*np.quantile(draws, [0.0005, 0.995]), *([] if truth is None else [truth])]
         wide = model.parameters[name].kind == "capacity"  # the tree may leave its tail unbounded
         edges = (np.geomspace if wide else np.linspace)(min(shown), max(shown), 41)
-        colour = colours[regimes[name]]
+        colour = own_colours[name] if own_colours else colours[regimes[name]]
         axes.stairs(_shares(draws, edges), edges, fill=True, color=colour, alpha=0.8)
         if "prior" in posterior.children and name in posterior["prior"].data_vars:
             coarse = edges[::4]
@@ -46,7 +54,7 @@ def posterior_figure(model: Model, posterior: "DataTree", result: Mapping[str, A
             legend["prior"] = axes.stairs(shares, coarse, baseline=None, color="black", lw=1.2)
         if truth is not None:
             legend["true value"] = axes.axvline(truth, color="black", linestyle="--")
-        axes.set(xlabel=name, yticks=[])
+        axes.set(xlabel=name.replace("$", r"\$"), yticks=[])
         if wide and edges[-1] > 5 * edges[0]:
             axes.set_xscale("log")
             axes.xaxis.set_major_locator(

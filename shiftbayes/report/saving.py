@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shiftbayes.model.model import Model
+from shiftbayes.report import states
 from shiftbayes.report.folder import json_text
 from shiftbayes.report.page import report_html
 from shiftbayes.report.spreadsheets import csv_files
@@ -20,7 +21,8 @@ def write_fit(
     texts = {"result.json": json_text(result)}
     if result["parameters"]:
         texts |= csv_files(result)
-        texts["report.html"] = report_html(model, result, posterior)
+        page: Any = states.report_html if model.states else report_html
+        texts["report.html"] = page(model, result, posterior)
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     if posterior is not None:

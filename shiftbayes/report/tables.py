@@ -92,7 +92,8 @@ def _lineages(result: Result) -> Iterator[dict[str, str]]:
 def _predictive(result: Result) -> Iterator[dict[str, str]]:
     counts = {"tips": "tips in the tree", "clade_size": "tips in the clade"}
     counts |= {
-        f"clade_size_{s['name']}": f"tips in {s['name']}" for s in result["settings"]["shifts"]
+        f"clade_size_{s['name']}": f"tips in {s['name']}"
+        for s in result["settings"].get("shifts", ())
     }
     for key, name in counts.items():
         if row := result.get("predictive", {}).get(key):
