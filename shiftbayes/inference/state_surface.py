@@ -11,13 +11,16 @@ from shiftbayes.model.parameters import Parameter
 # Of log-likelihood: the error at a maximum, and at a point of a profile; and the gain from letting
 # a rate at its wall grow by a factor of e, above which the wall is what holds the profile down.
 SUMMIT_ERROR, PROFILE_ERROR, PRESSURE = 1e-6, 1e-4, 0.05
+# So many changes of state to a split leave next to no trace, and count as infinitely many.
+FASTEST_TRANSITION = 30.0
 
 
 class StateSurface(Surface):
     """A profile often runs out to fast transitions, and only those climbs pay for more panels."""
 
     def _range(self, one: Parameter) -> tuple[float, float]:
-        return super()._range(one)[0], FASTEST * max(one.typical, self.model.typical_rate)
+        multiple = FASTEST_TRANSITION if one.kind == "transition" else FASTEST
+        return super()._range(one)[0], multiple * self.model.typical_rate
 
     def _climb(self, ascent: Ascent, tolerance: float) -> Peak:
         error = PROFILE_ERROR if np.any(ascent.box.lower == ascent.box.upper) else SUMMIT_ERROR

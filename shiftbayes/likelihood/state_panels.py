@@ -10,6 +10,7 @@ S does not depend on the tree, and D is linear. So one fundamental matrix Phi to
 the identity at the panel's middle, serves every branch that passes through it.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import diffrax
@@ -82,15 +83,25 @@ def solve_panels(
     start = jnp.concatenate([survival[:, None], identity], axis=1)[..., None]
     losses = rates.speciation[:, None] * np.array([1.0] + [2.0] * states)
 
-    def improve(solution: Array, _: None) -> tuple[Array, None]:
+    def misfit(solution: Array) -> Array:
         slopes = product(growth[..., None, None], solution)
         slopes -= losses[..., None, None] * solution[:, :1] * solution
-        return start + (slopes * widths[:, None] / 2) @ _FROM_MIDDLE, None
+        return solution - start - (slopes * widths[:, None] / 2) @ _FROM_MIDDLE
 
-    solution = lax.scan(improve, start + np.zeros(len(NODES)), length=ITERATIONS)[0]
+    # Derivatives come from the equations, so that no iterate need be kept.
+    solution = lax.custom_root(
+        misfit,
+        start + np.zeros(len(NODES)),
+        _iterate,
+        lambda linear, wanted: _iterate(lambda guess: linear(guess) - wanted, wanted),
+    )
     own = rates.speciation[:, None] * (1 - 2 * survival) - rates.extinction[:, None]
     fastest = abs(own) + 2 * rates.transition.sum(axis=1)[:, None]
     return Panels(solution[:, 0], solution[:, 1:], jnp.all(fastest * widths <= STIFFEST))
+
+
+def _iterate(misfit: Callable[[Array], Array], first: Array) -> Array:
+    return lax.scan(lambda guess, _: (guess - misfit(guess), None), first, length=ITERATIONS)[0]
 
 
 def _survival(free: Array, data: tuple[Array, ...]) -> Array:

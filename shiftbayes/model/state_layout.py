@@ -82,7 +82,7 @@ def panel_edges(oldest: float, youngest: float, resolution: int, rough: bool = F
     progress = GRADED_SHARE * graded + (1 - GRADED_SHARE) * shares
     # Several changes of state on a tip's short branch need a panel of about its own length.
     first = oldest * np.interp(1 / used, progress, shares)
-    steep = first / 16.0 ** np.arange(panels // 4, 0, -1)
+    steep = first / 16.0 ** np.arange(PANELS // 4, 0, -1)
     steep = steep[steep > youngest]
     edges = oldest * np.interp(np.linspace(0, 1, used - len(steep) + 1), progress, shares)
     return np.concatenate([[0], steep, edges[1:-1], np.full(panels - used + 1, oldest)])

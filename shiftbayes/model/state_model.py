@@ -209,10 +209,11 @@ class StateModel(Model):
     def _next_finer(self, point: Floats) -> "StateModel":
         if self.resolution == FINEST:
             values = zip(self.parameters.free_names, point, strict=True)
+            where = ", ".join(f"{name} = {value:.3g}" for name, value in values) or "these rates"
             raise InputError(
-                f"The likelihood cannot be computed at {', '.join(f'{n} = {v:.3g}' for n, v in values)}"
-                ": a rate is too fast for so old a tree, or a state's chance is too small for a "
-                "64-bit number. Give moderate rates above 0, or narrower priors."
+                f"The likelihood cannot be computed at {where}: a rate is too fast for so old a "
+                "tree, or a state's chance is too small for a 64-bit number. Give moderate rates "
+                "above 0, or narrower priors."
             )
         return self.finer(min(FINER * self.resolution, FINEST))
 
