@@ -36,6 +36,8 @@ def log_likelihood(tree, states, rates, sampling, root="observed", conditioned=T
     with np.errstate(divide="ignore"):
         for node in range(len(tree.ages) - 1, 0, -1):
             parent, alive, log = tree.parents[node], survivals[node], logs[node]
+            if log.max() == -np.inf:
+                return -np.inf
             if length := tree.ages[parent] - tree.ages[node]:
                 start, first = np.r_[alive, np.exp(log - log.max())], 1e-6 * length
                 end = solve_ivp(

@@ -17,7 +17,7 @@ from shiftbayes.errors import (
 from shiftbayes.inference.peaks import find_peaks
 from shiftbayes.inference.profile import FLAT, Interval, profile_fall, profile_intervals
 from shiftbayes.inference.record import run_record
-from shiftbayes.inference.state_surface import StateSurface
+from shiftbayes.inference.state_surface import StateSurface, about_walls
 from shiftbayes.inference.surface import STEEPEST, Peak, Surface
 from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
@@ -129,6 +129,8 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
             "which a power law cannot take. Fix that rate, use a linear law, or sample the "
             "posterior."
         )
+    if model.states and np.isinf(list(intervals.values())).any():
+        verdict += about_walls(model)
     if status != "converged":
         warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
     return Maximum(

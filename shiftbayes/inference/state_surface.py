@@ -6,21 +6,34 @@ import numpy as np
 
 from shiftbayes.inference.profile import Interval
 from shiftbayes.inference.surface import FASTEST, Ascent, Peak, Surface
+from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter
 
 # Of log-likelihood: the error at a maximum, and at a point of a profile; and the gain from letting
 # a rate at its wall grow by a factor of e, above which the wall is what holds the profile down.
-SUMMIT_ERROR, PROFILE_ERROR, PRESSURE = 1e-6, 1e-4, 0.05
-# So many changes of state to a split leave next to no trace, and count as infinitely many.
-FASTEST_TRANSITION = 30.0
+SUMMIT_ERROR, PROFILE_ERROR, PRESSURE = 1e-6, 1e-4, 0.5
+# Changes of state to a split that count as infinitely many. A large tree has splits young enough to
+# show faster ones.
+FASTEST_TRANSITION, AND_PER_TIP = 30.0, 0.1
+
+
+def _wall(model: Model, kind: str) -> float:
+    transition = min(max(FASTEST_TRANSITION, AND_PER_TIP * model.tree.tips), FASTEST)
+    return model.typical_rate * (transition if kind == "transition" else FASTEST)
+
+
+def about_walls(model: Model) -> str:
+    return (
+        f" A transition counts as infinite from {_wall(model, 'transition'):.3g}, and another rate "
+        f"from {_wall(model, 'speciation'):.3g}. The other numbers hold within those limits."
+    )
 
 
 class StateSurface(Surface):
     """A profile often runs out to fast transitions, and only those climbs pay for more panels."""
 
     def _range(self, one: Parameter) -> tuple[float, float]:
-        multiple = FASTEST_TRANSITION if one.kind == "transition" else FASTEST
-        return super()._range(one)[0], multiple * self.model.typical_rate
+        return super()._range(one)[0], _wall(self.model, one.kind)
 
     def _climb(self, ascent: Ascent, tolerance: float) -> Peak:
         error = PROFILE_ERROR if np.any(ascent.box.lower == ascent.box.upper) else SUMMIT_ERROR
@@ -35,10 +48,13 @@ class StateSurface(Surface):
     def without_walls(self, best: Peak, intervals: list[Interval]) -> list[Interval]:
         """An end is left open if the profile fell there only because another rate met its wall."""
 
+        def pressure(peak: Peak) -> float:
+            return float((peak.gradient * peak.point)[self.ran_away(peak.point)].sum())
+
         def is_false(index: int, end: float) -> bool:
             own = [peak for peak in self.held if peak.box.lower[index] == peak.box.upper[index]]
             peak = min(own, key=lambda peak: abs(peak.point[index] - end), default=best)
-            return bool((peak.gradient * peak.point)[self.ran_away(peak.point)].sum() > PRESSURE)
+            return pressure(peak) > pressure(best) + PRESSURE
 
         found = []
         for index, (lower, upper, identified) in enumerate(intervals):

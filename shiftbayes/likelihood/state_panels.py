@@ -37,7 +37,7 @@ class StateRates(NamedTuple):
     transition: Array
 
     @classmethod
-    def of(cls, values: Array, places: Any) -> "StateRates":
+    def of(cls, values: Any, places: Any) -> "StateRates":
         """`places` points into `values`: a row for lambda, one for mu, and then the transitions."""
         table = values[places]
         return cls(table[0], table[1], table[2:])

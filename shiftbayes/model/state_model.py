@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from itertools import permutations
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -15,7 +16,8 @@ from numpy.typing import ArrayLike
 
 from shiftbayes.errors import InputError, listing, whole_number
 from shiftbayes.likelihood.runtime import compiled
-from shiftbayes.likelihood.state_panels import solve_panels
+from shiftbayes.likelihood.state_panels import StateRates, solve_panels
+from shiftbayes.likelihood.state_root import equilibrium
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter, Parameters
@@ -30,7 +32,15 @@ VALUE_ERROR, TRACED_ERROR, EXTINCTION_ERROR = 1e-7, 1e-4, 1e-8
 UNDERFLOW = 1e-290
 
 _evaluate = compiled(StateLikelihood.__call__)
-_solve = compiled(solve_panels)
+_solve, _equilibrium = compiled(solve_panels), compiled(equilibrium)
+
+
+@jax.jit
+def _checked(fine: StateLikelihood, rough: StateLikelihood, free: Array) -> Array:
+    """NaN, and so is its gradient, where the error may be above `TRACED_ERROR`."""
+    value = fine(free)
+    error = abs(value - rough(lax.stop_gradient(free)))
+    return value * jnp.where(error <= TRACED_ERROR, 1.0, jnp.nan)
 
 
 class StateModel(Model):
@@ -59,8 +69,8 @@ class StateModel(Model):
         condition_on_survival: Whether to condition on both crown lineages leaving tips.
         fixed, tied: As in `Model`.
         state_names: All the states in order, if some are at no tip. By default they are sorted.
-        resolution: Multiplies the panels of time. Every method but `jax_log_likelihood` raises it
-            as needed.
+        resolution: Multiplies the panels of time. Every method raises it as needed, except
+            `jax_log_likelihood`, which is NaN where it cannot vouch for an error below 1e-4.
 
     Attributes:
         states: The states' names, as text.
@@ -131,7 +141,7 @@ class StateModel(Model):
             np.float64(self.root == "observed"),
             np.bool_(condition_on_survival),
         )
-        if not self._can_arise(np.ones(len(free))):
+        if not self._can_arise():
             raise InputError(
                 "The tips' states cannot arise under this model: the root's state, or rates fixed "
                 "at 0, rule them out, or tips at no distance from each other differ. Free a rate, "
@@ -162,15 +172,23 @@ class StateModel(Model):
         each = changes // len(transitions)
         return every + [Parameter(name, "transition", typical, each) for name in transitions]
 
-    def _can_arise(self, point: Floats) -> bool:
+    def _can_arise(self, point: Floats | None = None) -> bool:
+        """At these free parameters, or at any."""
         likelihood = self.likelihood_function
-        above_zero = np.append(point, likelihood.constants)[likelihood.places] > 0
-        found = possible_at_root(self._splits, self.possible, above_zero[0], above_zero[2:])
-        return bool(found @ likelihood.root_weights if isinstance(self.root, dict) else found.any())
+        free = np.ones(len(self.parameters.free)) if point is None else point
+        rates = StateRates.of(np.append(free, likelihood.constants), likelihood.places)
+        found = possible_at_root(
+            self._splits, self.possible, rates.speciation > 0, rates.transition > 0
+        )
+        if isinstance(self.root, dict):
+            found = found & (likelihood.root_weights > 0)
+        elif self.root == "equilibrium" and point is not None and not found.all():
+            found = found & (np.asarray(_equilibrium(rates)) > 0)
+        return bool(found.any())
 
     @cached_property
     def _rough(self) -> StateLikelihood:
-        """With about 20 times the error, which it so bounds, and with no underflow."""
+        """With over ten times the error, which the difference so bounds, and with no underflow."""
         fine = self.likelihood_function
         return replace(
             fine,
@@ -261,20 +279,13 @@ class StateModel(Model):
         It is minus infinity if rates of 0 rule out the tips' states.
         """
         point = self._checked_point(params)[0]
-        if not point.all() and not self._can_arise(point):
+        if (self.root == "equilibrium" or not point.all()) and not self._can_arise(point):
             return -math.inf
         return float(_evaluate(self.refined_for([point], VALUE_ERROR).likelihood_function, point))
 
     @cached_property
     def _traceable(self) -> Callable[[Array], Array]:
-        """NaN, and so is its gradient, where the error may be above `TRACED_ERROR`."""
-
-        def checked(free: Array) -> Array:
-            value, rough = self.likelihood_function(free), self._rough(lax.stop_gradient(free))
-            trusted = (abs(value - rough) <= TRACED_ERROR) | (value == -jnp.inf)
-            return value * jnp.where(trusted, 1.0, jnp.nan)
-
-        return checked
+        return partial(_checked, self.likelihood_function, self._rough)
 
     def extinction_probabilities(self, params: Mapping[str, float], ages: ArrayLike) -> Floats:
         """E: the chance that a lineage at each of `ages` leaves no tip. The last axis is its state.
