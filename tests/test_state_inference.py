@@ -138,8 +138,10 @@ def test_the_posterior_and_its_files(command, grid, tmp_path):
 
 def test_maximum_likelihood_from_the_command_line(command):
     options = ["--method", "ml", "--root", "1=0.2,0=0.8", "--condition", "none", "--json"]
-    result = json.loads(run(*command, *OPTIONS, *options))
-    model = MODEL.replace(root=[0.8, 0.2], condition_on_survival=False)
+    gone, *kept = TREE.labels
+    result = json.loads(run(*command, *OPTIONS, *options, "--drop", gone))
+    tree, states = sb.drop_tips(TREE, [gone]), {tip: STATES[tip] for tip in kept}
+    model = MODEL.replace(tree=tree, states=states, root=[0.8, 0.2], condition_on_survival=False)
     estimates = (result["parameters"][name]["estimate"] for name in ("lambda_1", "q_0_1"))
     assert result["log_likelihood"] == pytest.approx(at(*estimates, model), abs=1e-7)
 

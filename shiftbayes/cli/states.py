@@ -8,6 +8,7 @@ from typer import Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
+from shiftbayes.cli.tree_input import tree_from
 from shiftbayes.errors import InputError
 
 States = Annotated[
@@ -77,12 +78,14 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
         tied=options.parse_pairs(flags["tie"], "--tie", "q_1_0=q_0_1"),
     )
     states = read_states(flags["states"], column=flags["trait"])
-    tree = analysis.tree_from(flags)
+    tree, dropped = tree_from(flags, states)
+    gone = {tip.replace(" ", "_") for tip in dropped}
+    states = {tip: state for tip, state in states.items() if tip.replace(" ", "_") not in gone}
     model = sb.StateModel(tree, states, condition_on_survival=condition == "crown", **settings)
     return model, options.parse_priors(flags["prior"])
 
 
-def _sampling(texts: Sequence[str] | float | None) -> float | dict[str, float] | None:
+def _sampling(texts: Sequence[str] | None) -> float | dict[str, float] | None:
     from shiftbayes.model.tip_states import NO_CLADE_FRACTIONS, NO_UNCERTAIN_FRACTIONS
 
     def fraction(text: str) -> float:
@@ -92,8 +95,8 @@ def _sampling(texts: Sequence[str] | float | None) -> float | dict[str, float] |
             reason = NO_UNCERTAIN_FRACTIONS if text.endswith(")") else NO_CLADE_FRACTIONS
             raise InputError(f"--sampling {text!r} is not a number. {reason}") from None
 
-    if not isinstance(texts, Sequence):
-        return texts
+    if not texts:
+        return None
     if whole := [fraction(text) for text in texts if "=" not in text]:
         if len(texts) > 1:
             raise InputError(
@@ -101,7 +104,7 @@ def _sampling(texts: Sequence[str] | float | None) -> float | dict[str, float] |
             )
         return whole[0]
     pairs = options.parse_pairs(texts, "--sampling", "STATE=0.5")
-    return {state: fraction(text) for state, text in pairs.items()} or None
+    return {state: fraction(text) for state, text in pairs.items()}
 
 
 def _root(text: str | None) -> str | dict[str, float] | None:

@@ -46,7 +46,8 @@ def posterior_figure(
         shown = [*np.quantile(draws, [0.0005, 0.995]), *([] if truth is None else [truth])]
         wide = model.parameters[name].kind == "capacity"  # the tree may leave its tail unbounded
         edges = (np.geomspace if wide else np.linspace)(min(shown), max(shown), 41)
-        colour = own_colours[name] if own_colours else colours[regimes[name]]
+        colour = colours.get(regimes.get(name, name.removeprefix("sampling_")), MAIN_COLOUR)
+        colour = own_colours[name] if own_colours else colour
         axes.stairs(_shares(draws, edges), edges, fill=True, color=colour, alpha=0.8)
         if "prior" in posterior.children and name in posterior["prior"].data_vars:
             coarse = edges[::4]
