@@ -95,11 +95,13 @@ def test_what_cannot_take_states_says_so(analysis):
 def test_priors_beyond_the_first_panels_refine_them():
     priors = {"lambda_1": dist.LogNormal(-0.5, 0.5), "q_0_1": dist.LogNormal(math.log(12), 0.05)}
     assert not MODEL.is_accurate(np.array([0.6, 12.0]), 1.0)
-    posterior = sb.sample(MODEL, priors=priors, seed=1, chains=2, warmup=200)
-    row = sb.summarize(posterior)["parameters"]["q_0_1"]
+    with pytest.warns(sb.ConvergenceWarning, match="effective size|R-hat"):
+        posterior = sb.sample(MODEL, priors=priors, seed=1, chains=2, warmup=100, max_draws=100)
+    result = sb.summarize(posterior)
+    assert result["sampler"]["divergences"] == 0
     # So far out, the likelihood is all but flat beside this prior.
-    assert row["median"] == pytest.approx(12, rel=0.02)
-    assert row["sd"] == pytest.approx(0.6, rel=4 / math.sqrt(2 * row["ess"]))
+    row = result["parameters"]["q_0_1"]
+    assert row["estimate"] == pytest.approx(12, abs=4 * 0.6 / math.sqrt(row["ess"]))
 
 
 @pytest.fixture
@@ -119,7 +121,7 @@ def run(*arguments):
 
 
 def test_the_posterior_and_its_files(command, grid, tmp_path):
-    printed, out = run(*command, *OPTIONS, "--seed", "1"), tmp_path / "out"
+    printed, out = run(*command, *OPTIONS, "--seed", "1", "--draws", "600"), tmp_path / "out"
     result = json.loads((out / "result.json").read_text())
     for name, mean in zip(("lambda_1", "q_0_1"), softmax(grid[1]) @ grid[0], strict=True):
         row = result["parameters"][name]

@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 import pytest
 
 import shiftbayes as sb
+from shiftbayes.model.state_files import read_states
 from tests import state_twin
 from tests.examples import DATA, value_and_gradient
 from tests.state_twin import params_of
@@ -38,6 +39,14 @@ def test_reference(case):
         params_of(case["speciation"], case["extinction"], case["transition"])
     )
     assert found == pytest.approx(case["log_likelihood"], abs=case["tolerance"])
+
+
+def test_diversitree_agrees_on_a_thousand_tips():
+    """Its make.bisse, version 0.10.1, with the stepper rk8pd and a tolerance of 1e-9."""
+    model = sb.StateModel(
+        sb.read_tree(DATA / "states1000.nwk"), read_states(DATA / "states1000.csv")
+    )
+    assert model.log_likelihood(NOTE) == pytest.approx(-3162.68574394629, abs=1e-7)
 
 
 def test_the_extinction_probabilities_of_beaulieus_note():

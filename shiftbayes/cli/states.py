@@ -67,6 +67,7 @@ def check_options(flags: Mapping[str, Any]) -> None:
 def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]:
     """The model, and the priors as text."""
     from shiftbayes.model.state_files import read_states
+    from shiftbayes.trees.clades import spaced
 
     condition = (flags["condition"] or "crown").lower()
     if condition not in ("crown", "none"):
@@ -79,8 +80,8 @@ def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]
     )
     states = read_states(flags["states"], column=flags["trait"])
     tree, dropped = tree_from(flags, states)
-    gone = {tip.replace(" ", "_") for tip in dropped}
-    states = {tip: state for tip, state in states.items() if tip.replace(" ", "_") not in gone}
+    gone = set(map(spaced, dropped))
+    states = {tip: state for tip, state in states.items() if spaced(tip) not in gone}
     model = sb.StateModel(tree, states, condition_on_survival=condition == "crown", **settings)
     return model, options.parse_priors(flags["prior"])
 

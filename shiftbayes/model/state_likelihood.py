@@ -57,4 +57,4 @@ class StateLikelihood:
         )
         value = prune(branches, root, splits) + log_scales.sum()
         value -= jnp.where(me.conditioned, 2 * jnp.log(largest), 0.0)
-        return jnp.where(panels.stable, value, jnp.nan)
+        return value * jnp.where(panels.stable, 1.0, jnp.nan)  # and so is the gradient
