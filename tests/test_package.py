@@ -93,7 +93,7 @@ def test_the_diversity_example(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/rates.md", "docs/diversity.md"]
+    "page", ["README.md", "docs/python.md", "docs/rates.md", "docs/diversity.md", "docs/states.md"]
 )
 def test_the_manuals_python_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)

@@ -116,8 +116,7 @@ def crossings_of(tree: Bifurcations, resolution: int, rough: bool = False) -> Cr
         later[:count] = np.minimum(own + 2**digit, count - 1)
         reached = firsts + lengths % 2**digit
         later[count : count + len(spans)] = np.where(lengths >> digit & 1, reached, identity)
-    panels, factors, passages = (one.astype(np.int32) for one in (panels, factors, passages))
-    return Crossings(edges, panels, weights, factors, passages)
+    return Crossings(edges, np.int32(panels), weights, np.int32(factors), np.int32(passages))
 
 
 def _rows(tree: Bifurcations) -> int:

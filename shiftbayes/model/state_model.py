@@ -176,7 +176,7 @@ class StateModel(Model):
         """At these free parameters, or at any."""
         likelihood = self.likelihood_function
         free = np.ones(len(self.parameters.free)) if point is None else point
-        rates = StateRates.of(np.append(free, likelihood.constants), likelihood.places)
+        rates: Any = StateRates.of(np.append(free, likelihood.constants), likelihood.places)
         found = possible_at_root(
             self._splits, self.possible, rates.speciation > 0, rates.transition > 0
         )

@@ -50,7 +50,7 @@ def _model_name(result: Result) -> str:
 def _by_state(values: Result) -> str:
     if len(same := set(values.values())) == 1:
         return f"{same.pop():g} in each state"
-    return " and ".join(f"{value:g} in state {name}" for name, value in values.items())
+    return ", ".join(f"{value:g} in state {name}" for name, value in values.items())
 
 
 def _findings(result: Result) -> list[str]:
@@ -63,7 +63,7 @@ def _findings(result: Result) -> list[str]:
         for state in states
         if f"net_{state}" in derived
     ]
-    sentences = [f"Net diversification is {' and '.join(nets)}."] * bool(nets)
+    sentences = [f"Net diversification is {', '.join(nets)}."] * bool(nets)
     for state in states[1:]:
         if (
             chance := derived.get(f"change_net_{state}", {}).get("probability_positive")
