@@ -199,7 +199,7 @@ def test_the_jax_likelihood_checks_itself(float64):
     assert np.all(refused | (abs(values[:-1] - exact) < 1e-4))
     assert values[-1] == -math.inf
     moved = model.log_likelihood(PARAMS | {"mu_1": 0.2 + 1e-6})
-    assert gradients["mu_1"][0] == pytest.approx((moved - values[0]) / 1e-6, rel=1e-4)
+    assert gradients["mu_1"][0] == pytest.approx((moved - exact[0]) / 1e-6, rel=1e-4)
 
 
 def test_names_and_settings_by_state():
