@@ -33,7 +33,7 @@ Sampling = Annotated[
         metavar="[WHICH=]VALUE",
         help="The share of living species that are in the tree (default 1), a prior on it such as "
         "'Beta(12,8)', or a file of fractions or richness by clade. WHICH gives one regime (S) or "
-        "one clade of the file its own. Repeatable.",
+        "one clade of the file its own, or with --states one state. Repeatable.",
     ),
 ]
 Drop = Annotated[
