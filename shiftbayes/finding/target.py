@@ -162,7 +162,8 @@ class Target:
         for sampling in {setting.conditioned_with[child.node] for child in children}:
             head = (*state.rates[start][:2], sampling, start.age, len(children))
             logs.append(-float(_weigh_crown(np.array([*head, *ages]), setting.condition)))
-        return logs[0] if len(logs) == 1 else float(np.logaddexp(*logs) - math.log(2))
+        # The mean of one or two, as in `Likelihood`.
+        return max(logs) + math.log((1 + math.exp(-abs(logs[0] - logs[-1]))) / 2)
 
     def _keeps_tips(self, state: Configuration, start: Start) -> bool:
         tree, nodes = self.setting.tree, [child.node for child in state.children[start]]
