@@ -59,7 +59,7 @@ def default_priors(model: Model) -> dict[str, Any]:
 
         speciation ~ LogNormal(log m, 1.5)      95% between m / 19 and 19 m
         extinction ~ Lomax(3, 4 m)              highest at zero, median 1.04 m, 95% below 6.9 m
-        transition ~ Lomax(3, m)                between states; median 0.26 m, 95% below 1.7 m
+        transition ~ Exponential(1 / m)         between states; mean m, 95% below 3 m
         slope ~ Normal(0, 1.5 / span)           over its driver's span, as far as a rate from m
         K ~ LogNormal(log N, 2)                 for N living species, 95% between N / 50 and 50 N
 
@@ -75,7 +75,8 @@ def default_priors(model: Model) -> dict[str, Any]:
         if parameter.kind == "extinction":
             return Lomax(3.0, 4 * rate)
         if parameter.kind == "transition":
-            return Lomax(3.0, rate)
+            # A heavy tail would send a trait with no signal to rates that need countless panels.
+            return dist.Exponential(1 / rate, validate_args=False)
         if parameter.kind == "capacity":
             return dist.LogNormal(math.log(model.lineages.species), 2.0, validate_args=False)
         if parameter.kind == "fraction":
