@@ -247,6 +247,7 @@ def test_shift_syntax():
     assert parse_shift('"x@1"') == sb.Shift(["x@1"])
 
 
+@pytest.mark.long
 def test_nested_shifts_from_simulate_to_test(run, tmp_path):
     rates = {"lambda_S1": 0.7, "mu_S1": 0, "lambda_S2": 2.5, "mu_S2": 0}
     flags = [word for name, rate in rates.items() for word in ("--set", f"{name}={rate}")]
@@ -338,6 +339,7 @@ def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
     assert len(images((out / "report.html").read_text(encoding="utf-8"))) == 3
 
 
+@pytest.mark.long
 def test_diversity_dependence_from_simulate_to_test(run, tmp_path):
     rates = ["--rates", "Linear_Speciation", "--lambda-M", 1.2, "--mu-M", 0, "--set", "K_M=20"]
     run("simulate", *rates, "--crown-age", 12, "--sampling", 0.9, "--seed", 1, "--out", "made")

@@ -152,6 +152,7 @@ def test_constant_rates_are_the_limit_of_a_large_capacity(name):
         ([sb.Shift(lineage="any", age=5, name="S1")], ["M", "S1"], {"shared_diversity": True}),
     ],
 )
+@pytest.mark.long
 def test_every_question_has_that_limit(shifts, dependent, options):
     constant = sb.Model(TREE, shifts, **options | {"shared_diversity": False})
     params = {name: THREE[name] / 2 for name in constant.parameters.names}
@@ -170,6 +171,7 @@ def test_that_limit_where_the_process_outgrows_the_grid():
 
 
 @pytest.mark.parametrize("name", ["linear_speciation", "power_extinction"])
+@pytest.mark.long
 def test_the_conditioning_against_both_founders_numbers(name, float64):
     def log_chance(shifts, condition, params):
         both = (

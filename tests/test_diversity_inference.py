@@ -46,6 +46,7 @@ EPOCHS = {"lambda_M1": 0.6, "mu_M1": 0.2, "K_M1": 5.3, "lambda_M2": 0.9, "mu_M2"
         (EPOCHS, {}, {"rates": "linear_speciation_zero_at_K", "epochs": [4]}),
     ],
 )
+@pytest.mark.long
 def test_the_mean_score_is_zero(params, events, options, float64):
     events = events | {"crown_age": None if "stem_age" in options else 10}
     runs = [sb.simulate(params, **events, **options, seed=1, replicate=n) for n in range(TREES)]
@@ -58,6 +59,7 @@ def test_the_mean_score_is_zero(params, events, options, float64):
 
 
 @pytest.mark.parametrize("name", ["power_speciation", "power_extinction"])
+@pytest.mark.long
 def test_the_conditioning_of_a_power_law_against_unconditioned_runs(name):
     model, rng, met = small_model(4, rates=name), random.Random(1), []
     rates = {regime: CountedRates(pair, PARAMS) for regime, pair in model.laws.items()}
@@ -103,6 +105,7 @@ def test_a_maximum_on_a_kink_and_its_profile():
         assert highest == pytest.approx(best.log_likelihood - 1.9207, abs=0.01)
 
 
+@pytest.mark.long
 def test_a_power_law_that_runs_to_no_extinction(whales):
     with pytest.warns(sb.ConvergenceWarning, match="keeps rising on the way to mu_S = 0"):
         best = sb.maximize(
@@ -131,6 +134,7 @@ def test_a_tree_that_speeds_up_has_no_capacity():
 @pytest.mark.parametrize(
     "capacity", [stats.lognorm(1.5, scale=12), stats.uniform(1, 5)], ids=["unbounded", "low"]
 )
+@pytest.mark.long
 def test_the_posterior_and_the_evidence_against_quadrature(capacity):
     """K's floor is well inside its prior, which has a long tail or ends below the tree's size."""
     model = sb.Model(TREE, rates=LINEAR)
@@ -219,6 +223,7 @@ def test_replicates_have_their_own_missing_species():
     assert 0.2 < missing.sum() / (missing + tips).sum() < 0.36
 
 
+@pytest.mark.long
 def test_the_bootstrap():
     tree = sb.simulate(MAIN | {"mu_M": 0, "K_M": 20}, rates=LINEAR, crown_age=15, seed=1).tree
     fit = sb.bootstrap(sb.Model(tree, rates=LINEAR, fixed={"mu_M": 0}), replicates=30, seed=1)
@@ -246,6 +251,7 @@ def test_the_bootstrap():
     ],
     ids=["unnamed", "shared", "counts"],
 )
+@pytest.mark.long
 def test_other_questions_are_maximised_too(shifts, options):
     model = sb.Model(sb.read_tree(DATA / "sim30.nwk"), shifts, **options)
     best = sb.maximize(model, starts=2)

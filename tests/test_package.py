@@ -66,18 +66,21 @@ def test_the_example_model(tmp_path):
     assert lower < 3 < upper  # the tree was simulated with three times the speciation
 
 
+@pytest.mark.long
 def test_the_generalized_example(tmp_path):
     lines = python(ROOT / "models" / "generalized.py", cwd=tmp_path).splitlines()
     assert re.fullmatch(r"S\d+ to S\d+ .*", lines[1])  # the lineage that did shift comes first
     assert lines[-2].startswith("a shift")
 
 
+@pytest.mark.long
 def test_the_hierarchical_example(tmp_path):
     printed = python(ROOT / "models" / "several_shifts.py", cwd=tmp_path)
     lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
     assert lower < 3 < upper
 
 
+@pytest.mark.long
 def test_the_environmental_example(tmp_path):
     printed = python(ROOT / "models" / "environmental_driver.py", cwd=tmp_path)
     lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
@@ -85,6 +88,7 @@ def test_the_environmental_example(tmp_path):
     assert printed.splitlines()[-3].startswith("temperature")
 
 
+@pytest.mark.long
 def test_the_diversity_example(tmp_path):
     printed = python(ROOT / "models" / "diversity_dependent.py", cwd=tmp_path)
     lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())

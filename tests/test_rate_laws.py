@@ -132,6 +132,7 @@ def test_the_maximum_of_pure_birth_in_two_epochs():
     assert change == pytest.approx(young - old)
 
 
+@pytest.mark.long
 def test_a_slope_against_quadrature():
     model = sb.Model(table1_model().tree, rates={"lambda": "exponential"}, fixed={"mu_M": 0.05})
     axes = [gauss_legendre(np.linspace(*ends, 12), 6) for ends in ((0.1, 1.2), (-0.5, 0.4))]
@@ -239,6 +240,7 @@ def test_headers_that_do_not_line_up(text, column, tmp_path):
     assert (list(curve.ages), list(curve.values)) == ([0, 5], [1, 2])
 
 
+@pytest.mark.long
 def test_a_slope_that_could_be_anything_limits_nothing(whales):
     model = sb.Model(whales, rates={"mu": "exponential"})
     found = sb.bootstrap(model, replicates=20, seed=1)

@@ -64,6 +64,7 @@ def test_a_thousand_tips():
     against_importance_sampling(tree, [best, 1, tree.tip_nodes[500]], found)
 
 
+@pytest.mark.long
 def test_a_thousand_tips_in_named_clades():
     tree = sb.read_tree(DATA / "sim1000.nwk")
     sampling = random_clades(tree, 40, 0.02)

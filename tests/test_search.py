@@ -62,6 +62,7 @@ def test_the_target_is_the_models_likelihood(options, sizes):
         assert found == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.long
 def test_without_the_likelihood_it_returns_the_prior(long_chains):
     found = sb.search(TREE, priors=PRIORS, expected_shifts=2, prior_only=True, seed=1)
     draws, counts = found.draws, found.draws.counts
@@ -87,6 +88,7 @@ def test_without_the_likelihood_it_returns_the_prior(long_chains):
     assert not found.shifts
 
 
+@pytest.mark.long
 def test_up_to_two_shifts_against_enumeration(long_chains):
     tree = sb.parse_tree("((((a:0.5,b:0.5):0.5,c:1):1,d:2):8,(e:7,f:7):3);")
     masses = enumeration.masses(tree, sampling=0.6)

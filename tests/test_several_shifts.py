@@ -213,6 +213,7 @@ def test_the_program_does_not_grow_with_the_shifts(float64):
     assert lines(50) < 1.1 * lines(5)
 
 
+@pytest.mark.long
 def test_the_maximum_over_two_unknown_ages():
     truth = {"lambda_M": 0.3, "mu_M": 0, "lambda_S1": 0.9, "mu_S1": 0, "lambda_S2": 1.2, "mu_S2": 0}
     run = sb.simulate(truth, crown_age=10, shift_age=[4, 2.5], seed=4)
@@ -233,6 +234,7 @@ def test_the_maximum_over_two_unknown_ages():
         assert upper >= column.max() - 0.01
 
 
+@pytest.mark.long
 def test_the_posterior_of_two_unknown_ages_against_quadrature():
     shifts = [sb.Shift(["a", "b"]), sb.Shift(["c", "d"])]
     rates = rates_for(sb.Model(TREE, shifts), shifted=(0.9, 0.1))

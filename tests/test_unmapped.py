@@ -160,6 +160,7 @@ def test_the_correction_is_the_mean_inverse_number_of_species():
     assert difference == pytest.approx(expected, abs=1e-11)
 
 
+@pytest.mark.long
 def test_the_sampler_weighs_separate_modes():
     model = unmapped(two_halves(), "observed", 10)
     named = list(each_lineage(model))
@@ -176,6 +177,7 @@ def test_the_sampler_weighs_separate_modes():
 
 
 @pytest.mark.parametrize("lineage", ["any", "unobserved"])
+@pytest.mark.long
 def test_hidden_and_observed_modes_against_quadrature(lineage):
     tree, fixed = sb.read_tree(DATA / "table1.nwk"), {"lambda_M": 0.45, "mu_M": 0.25}
     model = unmapped(tree, lineage, 4, fixed=fixed)

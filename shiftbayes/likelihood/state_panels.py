@@ -1,6 +1,6 @@
 """The differential equations of state-dependent diversification, solved on panels of time.
 
-They are those of Maddison et al. (2007), for any number of states (FitzJohn 2012). With
+They are those of Maddison et al. (2007), as diversitree has them for more states. With
 S = 1 - E, which keeps its digits where survival is unlikely, and the generator Q:
 
     dS/dt = (lambda - mu - lambda S) S + Q S        S(0) = f

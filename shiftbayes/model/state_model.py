@@ -46,7 +46,7 @@ def _checked(fine: StateLikelihood, rough: StateLikelihood, free: Array) -> Arra
 class StateModel(Model):
     """Rates of speciation and extinction that depend on the state of a trait.
 
-    This is BiSSE (Maddison et al. 2007) for two states and MuSSE (FitzJohn 2012) for up to eight.
+    This is BiSSE (Maddison et al. 2007) for two states and MuSSE for up to eight.
     The parameters are `lambda_<state>`, `mu_<state>` and `q_<from>_<to>`. Against age t, the chance
     E_i that a lineage in state i leaves no tip, and the density D_i of its clade, follow
 
