@@ -85,7 +85,10 @@ def one_error(shifts, number):
             fractions, backbone=rng.choice([1, 0.6, 0.15]), share=rng.choice([1, 0.5])
         )
         events = {"shift_age": age * rng.uniform(0.05, 0.95, shifts), "sampling": clades}
-        run = sb.simulate(params, crown_age=age, seed=int(rng.integers(2**31)), **events)
+        try:
+            run = sb.simulate(params, crown_age=age, seed=int(rng.integers(2**31)), **events)
+        except sb.InputError:  # so sparse a sample hardly ever holds every shift
+            continue
         model = sb.Model(run.tree, run.shifts, sampling=run.sampling, condition="none")
         if model.lineages.named_clades and run.tree.tips <= 100:
             break

@@ -32,7 +32,7 @@ from tests.twins import sampled
 TREE = sb.parse_tree(SMALL)
 MAIN = {"lambda_M": 0.4, "mu_M": 0.1}
 INSIDE, ABOVE, ON_STEM = sb.Shift("c", 2.5), sb.Shift(["a", "e"], 9), sb.Shift(["a", "b"], 2.5)
-STATED_ERROR = 0.01  # in docs/sampling.md, for two shifts
+STATED_ERROR = 0.02  # in docs/calibration.md, for two shifts
 TWO = MAIN | {"lambda_S1": 0.6, "mu_S1": 0.1, "lambda_S2": 0.3, "mu_S2": 0.4}
 
 
