@@ -267,15 +267,15 @@ def test_simulated_clades_are_sampled_at_their_fractions():
     assert stats.binomtest(tips, tips + missing, 0.3).pvalue > 1e-4
 
 
-def test_the_largest_simulated_clade_gets_the_first_fraction():
-    ranked = sb.RandomClades([1, 1 - 1e-12, 1 - 2e-12], by_size=True)
+def test_a_simulated_clade_gets_the_fraction_of_one_of_its_size():
+    rich, poor = 1 - 1e-12, 1.0
+    like = sb.RandomClades([poor, poor, poor, rich], richness=[1, 1, 1, 9])
     for number in range(5):
-        run = sb.simulate(MAIN, crown_age=15, sampling=ranked, seed=1, replicate=number)
-        sizes = [
-            one["size"] for one in sb.Model(run.tree, sampling=run.sampling).settings["clades"]
-        ]
-        assert sizes == sorted(sizes, reverse=True)
-        assert sum(sizes) == run.tree.tips
+        run = sb.simulate(MAIN, crown_age=15, sampling=like, seed=1, replicate=number)
+        clades = sb.Model(run.tree, sampling=run.sampling).settings["clades"]
+        assert sum(clade["size"] for clade in clades) == run.tree.tips
+        for clade in clades:  # the mean richness, 3, is halfway between the two on a log scale
+            assert clade["fraction"] == (rich if clade["size"] > run.tree.tips / 4 else poor)
 
 
 def test_replicates_have_named_clades_of_their_own():

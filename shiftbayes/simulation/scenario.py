@@ -14,7 +14,7 @@ from shiftbayes.model.sampling import CladeSampling
 from shiftbayes.model.shift import MAIN, Shift
 from shiftbayes.simulation.competition import CountedRates, compete
 from shiftbayes.simulation.forward import ALL, History, Rates, Sampling, Schedule, TabledRates
-from shiftbayes.simulation.naming import RandomClades
+from shiftbayes.simulation.naming import RandomClades, named_clades
 from shiftbayes.trees.dated_tree import DatedTree
 
 MAX_SPECIES = 1_000_000
@@ -93,12 +93,14 @@ class Scenario:
         history = History(self.founders, self.max_species, rng)
         sampling: Any = self._samplings[MAIN].fraction
         if self._naming:
-            tips, clades = self._named_and_sampled(self._naming, history, rng)
+            tips, clades, fractions = self._named_and_sampled(self._naming, history, rng)
         else:
             tips = self._regime(MAIN, list(range(self.founders)), history, rng)
         tree, branches = history.reconstruct(tips, self.origin_age)
         if self._naming:
-            sampling = self._naming.found_in(tree, [clades[branch] for branch in branches])
+            sampling = named_clades(
+                tree, [clades[branch] for branch in branches], fractions, self._naming.backbone
+            )
         regimes = [tips[branch] for branch in branches]
         shifts = []
         for event in self.events:
@@ -117,13 +119,17 @@ class Scenario:
 
     def _named_and_sampled(
         self, naming: RandomClades, history: History, rng: random.Random
-    ) -> tuple[dict[int, str], dict[int, int]]:
-        """The regime and the clade of each tip. What the living species fail, no sample meets."""
+    ) -> tuple[dict[int, str], dict[int, int], list[float]]:
+        """Each tip's regime and clade, and the clades' fractions.
+
+        The living species must meet the conditioning first, or no sample of them could.
+        """
         founders, mark = list(range(self.founders)), history.mark()
         while True:
             living = self._regime(MAIN, founders, history, rng)
             tree, branches = history.reconstruct(living, self.origin_age)
-            clades, kept = naming.draw(tree, rng)
+            clades, fractions = naming.draw(tree, rng)
+            kept = [rng.random() for _ in clades] < np.append(fractions, naming.backbone)[clades]
             tips = {branch: living[branch] for branch in compress(branches, kept)}
             found = set(tips.values())
             needed = (
@@ -135,7 +141,7 @@ class Scenario:
                 names & found for names in needed
             ):
                 history.unsampled += [(living[branch], 1) for branch in compress(branches, ~kept)]
-                return tips, dict(zip(branches, clades.tolist(), strict=True))
+                return tips, dict(zip(branches, clades.tolist(), strict=True)), fractions
             history.rewind(*mark, overhead=200)
 
     def _regime(
