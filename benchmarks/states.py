@@ -1,4 +1,4 @@
-"""Time BiSSE beside diversitree, and print the tables of docs/states.md.
+"""Time BiSSE beside diversitree, and print the tables of docs/performance.md.
 
     python benchmarks/states.py
 

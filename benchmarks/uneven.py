@@ -7,12 +7,13 @@ FOLDER holds the published squamate tree and its fractions. Run nothing else mea
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from finding import analysis
-from run import LOOPS, loop_seconds, show
+from run import LOOPS, loop_seconds, seconds_of, show
 
 import shiftbayes as sb
 
@@ -35,6 +36,21 @@ def gradients(tree, samplings):
     show(["Value and gradient", "One fraction", "By family"], rows)
 
 
+def calls(tree, samplings):
+    jobs = {
+        "`log_likelihood`": lambda model: model.log_likelihood({"lambda_M": 0.1, "mu_M": 0.03}),
+        "`maximize`": sb.maximize,
+        "`sample`": lambda model: sb.sample(model, seed=1, progress=False),
+    }
+    models, rows = [sb.Model(tree, sampling=sampling) for sampling in samplings], []
+    for label, job in jobs.items():
+        even, named = (
+            1e3 * median(seconds_of(partial(job, model)) for _ in range(7)) for model in models
+        )
+        rows.append([label, f"{even:.3g} ms", f"{named:.3g} ms ({named / even:.1f}x)"])
+    show(["A warm call, no shift", "One fraction", "By family"], rows)
+
+
 def commands(path, samplings, rounds):
     jobs = {
         "`fit`": ["fit"],
@@ -42,6 +58,7 @@ def commands(path, samplings, rounds):
         "`fit`, an old shift of unknown age": ["fit", "--shift", ",".join(SNAKES)],
         "`fit`, a young shift of unknown age": ["fit", "--shift", ",".join(YOUNG)],
         "`scan`": ["scan"],
+        "`search`, stopped after 20 sweeps": ["search", "--minutes", "0.001"],
     }
     rows = []
     for label, (name, *options) in jobs.items():
@@ -55,13 +72,6 @@ def commands(path, samplings, rounds):
             ]
         pairs = times[0], map(median, zip(*times[1:], strict=True))
         rows.append([label, *(f"{a:.1f} s and {b:.1f} s ({b / a:.1f}x)" for a, b in pairs)])
-    with tempfile.TemporaryDirectory() as cache:
-        results = [
-            analysis("search", path, "--minutes", "1", "--sampling", sampling, cache=cache)[3]
-            for sampling in samplings
-        ]
-    even, named = (result["sampler"]["draws"] for result in results)
-    rows.append(["`search`, sweeps in a minute", f"{even} and {named} ({even / named:.1f}x)", ""])
     show(["One fraction, and by family", "First use", "Warm cache"], rows)
 
 
@@ -80,4 +90,5 @@ if __name__ == "__main__":
         rows = (f"{tip},{one}\n" for tip, one in zip(tree.labels, fractions, strict=True))
         table.write_text("tip,fraction\n" + "".join(rows))
         gradients(tree, [overall, sb.read_sampling(table)])
+        calls(tree, [overall, sb.read_sampling(table)])
         commands(path, [str(overall), table], options.rounds)
