@@ -207,6 +207,18 @@ def test_a_regime_that_hides_next_to_nothing(float64):
         assert found[1] - found[3] == pytest.approx(found[0] - found[2], abs=1e-5)
 
 
+def test_known_fractions_are_medians_or_as_fixed():
+    clades = [
+        sb.Clade("a", dist.Uniform(0.2, 0.4), "Aa / $b$"),
+        sb.Clade("c", dist.Beta(2, 2), "C"),
+    ]
+    model = sb.Model(TREE, sampling=clades, fixed={"sampling_C": 0.9})
+    assert model.parameters.free_names == ("lambda_M", "mu_M", "sampling_Aa_b_")
+    known = model.with_known_fractions()
+    assert [one.fraction for one in known.sampling.clades] == pytest.approx([0.3, 0.9], abs=1e-3)
+    assert known.parameters.names == ("lambda_M", "mu_M")
+
+
 def test_fractions_that_differ_by_rounding():
     sampling = sb.CladeSampling([sb.Clade("a", 0.1 * 0.1)], 0.01)
     expected = sb.Model(TREE, sampling=0.01).log_likelihood(MAIN)

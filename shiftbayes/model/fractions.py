@@ -5,6 +5,7 @@ kinds pass through the same rules. `decoded` puts the parameters' values in.
 """
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -84,7 +85,8 @@ class Fractions:
     def _code(self, fraction: Fraction, owner: str) -> float:
         if not is_uncertain(fraction):
             return fraction
-        if (name := f"sampling_{owner}") in self.priors:
+        # netCDF takes no slash in a name, and Matplotlib reads dollars as maths.
+        if (name := "sampling_" + re.sub(r"\W+", "_", owner)) in self.priors:
             raise InputError(f"Two uncertain fractions would be called {name}. Rename the clade.")
         self.priors[name] = fraction
         return -float(len(self.priors))

@@ -88,9 +88,8 @@ class Likelihood:
             own = replace(process, sampling=jnp.where(self.sampling == CROWN, crown, sampling))
             value, shares = self.question.answer(own)
             both = self.condition in ("crown", "all")
-            return value + log_founders(
-                own.regime(0), self.origin, founders, surviving=both
-            ), shares
+            value += log_founders(own.regime(0), self.origin, founders, surviving=both)
+            return value, shares
 
         if self.conditioned_with is None:
             return given(crown_fraction(founders))

@@ -287,13 +287,12 @@ class Model:
         """A model with some of this one's arguments changed."""
         return Model(**self.arguments | changes)
 
-    def with_known_fractions(self, params: Mapping[str, float] | None = None) -> "Model":
-        """Each uncertain fraction as in `params`, as fixed, or else at its prior's median."""
+    def with_known_fractions(self) -> "Model":
+        """Each uncertain fraction as it is fixed, or else at its prior's median."""
         if not (names := self.fractions.priors):
             return self
-        free = self.fractions.medians | dict(params or {})
-        values = self.parameters.complete(dict.fromkeys(self.parameters.free_names, 0.0) | free)
-        sampling, own = self.fractions.known(values)
+        free = {parameter.name: parameter.middle for parameter in self.parameters.free}
+        sampling, own = self.fractions.known(self.parameters.complete(free))
         pairs = zip(self.arguments["shifts"], own, strict=True)
         return self.replace(
             sampling=sampling,
