@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -34,6 +35,10 @@ MAIN = {"lambda_M": 0.4, "mu_M": 0.1}
 INSIDE, ABOVE, ON_STEM = sb.Shift("c", 2.5), sb.Shift(["a", "e"], 9), sb.Shift(["a", "b"], 2.5)
 STATED_ERROR = 0.02  # in docs/calibration.md, for two shifts
 TWO = MAIN | {"lambda_S1": 0.6, "mu_S1": 0.1, "lambda_S2": 0.3, "mu_S2": 0.4}
+
+
+def pulse(age, top):
+    return top / (1 + (age - 4) ** 2)
 
 
 def params_of(shifts):
@@ -108,6 +113,21 @@ def test_rates_that_vary():
     }
     expected = clade_twin.log_likelihood(model, rates)
     assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-8)
+
+
+def test_a_curve_and_a_function_of_your_own():
+    ages, heights = np.linspace(0, 10, 11), np.arange(11) % 3
+    laws = {"lambda_M": sb.Curve(ages, heights), "mu_M": sb.RateFunction(pulse, {"top": (0, 1)})}
+    model = sb.Model(TREE, [sb.Shift(["a", "b"])], sampling=CLADES, condition="none", rates=laws)
+    params = {"lambda_M": 0.3, "lambda_slope_M": 0.2, "mu_top_M": 0.5, "lambda_S": 0.6, "mu_S": 0.2}
+    main = clade_twin.varying(
+        lambda age: 0.3 * math.exp(0.2 * np.interp(age, ages, heights)),
+        partial(pulse, top=0.5),
+        ages,
+    )
+    rates = {"M": main, "S": clade_twin.constant(0.6, 0.2)}
+    expected = clade_twin.log_likelihood(model, rates, {"S": 2.5})
+    assert model.log_likelihood(params | {"age_S": 2.5}) == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("sparsest", [0.1, 0.002])
