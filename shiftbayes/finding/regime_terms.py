@@ -60,9 +60,14 @@ class RegimeTerms:
         `kept` is how many of the shifts have yet to take one, if ties make that unclear.
         """
         setting, shifts = self._setting, sorted((child.age, child.node) for child in children)
+        kept = np.searchsorted([age for age, _ in shifts], ages) if kept is None else kept
+        if not setting.named_clades:
+            splits = self._own(self._ages, start, children)
+            born = len(splits) - splits.searchsorted(ages, "right")
+            return born + kept + float(self.founders(start) - len(shifts))
+
         own = self._ascending.take(self._own(self._ranks, start, children), axis=1)
         lost = setting.fractions[[node for _, node in shifts]]
-        kept = np.searchsorted([age for age, _ in shifts], ages) if kept is None else kept
         founders = setting.founder_fractions(start.node)[: self.founders(start)]
         later = own[0].searchsorted(ages, "right")
 
@@ -73,8 +78,6 @@ class RegimeTerms:
             )
             return np.sum(1 / founders**power) + born[later] - left[kept]
 
-        if not setting.named_clades:
-            return total(0)
         spread = setting.spread(ages)
         return (total(1) + total(0) * spread) / (1 / setting.fractions[nodes] + spread)
 
