@@ -27,7 +27,7 @@ def test_the_manuals_model_file(tmp_path):
         ("samplng = 0.5", "Did you mean 'sampling'"),
         ("[Priors]", "Did you mean 'priors'"),
         ("[shifts.a]\ntip = 'a'", "shift a. Did you mean 'tips'"),
-        ("[shifts.a]\ntips = 'a'\nsampling = 0.5", "Move it above"),
+        ("[shifts.a]\ntips = 'a'\nstem_age = 50", "Move it above"),
         ("[[shifts]]\ntips = 'a'\nage = '5'", "age in the shift must be a number"),
         ("[rates]\nmu = {curv = 'a'}", "Did you mean 'curve'"),
         ("[fixed]\nmu_M = 'zero'", r"mu_M in \[fixed\]"),
