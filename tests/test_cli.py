@@ -224,6 +224,7 @@ def test_the_test_command(run, tmp_path):
         assert "shiftbayes scan" in text
 
 
+@pytest.mark.long
 def test_an_unnamed_lineage_and_a_predictive_check(run, tmp_path):
     (tmp_path / "odd.nwk").write_text(SMALL.replace("e:", "'=1+1':"))
     run("fit", "odd.nwk", "--lineage", "any@2.5", "--predictive", 50, "--seed", 1, "--out", "out")
@@ -267,6 +268,7 @@ def test_nested_shifts_from_simulate_to_test(run, tmp_path):
     assert result["likelihood_ratio"]["p_value"] == 1 / 20
 
 
+@pytest.mark.long
 def test_a_curve_with_a_bootstrap_and_its_figure(run, tmp_path):
     (tmp_path / "warmth.csv").write_text("age;warmth\n0;1\n4;3,5\n11;0\n")
     options = ["--rates", "lambda=curve:warmth.csv", "--fix", "mu_M=0", "--bootstrap", 40]

@@ -69,6 +69,7 @@ def test_a_narrow_pulse_is_resolved_by_refining():
     assert model.refined_for([[0.3, 9]]).resolution > 1
 
 
+@pytest.mark.long
 def test_breaks_on_a_large_tree_lose_nothing():
     tree = sb.read_tree(DATA / "sim5000.nwk")
     age, labels = tree.crown_age / 5, tree.clade_labels(3)

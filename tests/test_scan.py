@@ -54,6 +54,7 @@ def against_importance_sampling(tree, nodes, found, **options):
         assert ours == pytest.approx(expected, abs=0.005 + 4 * np.hypot(one.error, null.error))
 
 
+@pytest.mark.long
 def test_a_thousand_tips():
     tree = sb.read_tree(DATA / "sim1000.nwk")
     found = sb.scan(tree)
@@ -74,6 +75,7 @@ def test_a_thousand_tips_in_named_clades():
     against_importance_sampling(tree, [best, tree.tip_nodes[500]], found, sampling=sampling)
 
 
+@pytest.mark.long
 def test_priors_that_end():
     priors = {"lambda_S": dist.Uniform(0.1, 0.7), "mu_S": dist.Normal(0.1, 0.2)}
     priors |= {"mu_M": dist.Uniform(0, 0.1)}

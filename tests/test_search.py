@@ -139,6 +139,7 @@ def test_a_shift_so_strong_that_no_draw_lacks_it():
     assert [one.tips for one in found.shifts] == [list(run.shifts[0].tips)]
 
 
+@pytest.mark.long
 def test_a_cap_that_leaves_room_for_the_stronger_of_two_shifts_only():
     truth = {"lambda_M": 0.2, "lambda_S1": 7, "lambda_S2": 7, "mu_M": 0, "mu_S1": 0, "mu_S2": 0}
     tree = sb.simulate(truth, crown_age=20, shift_age=[0.5, 0.5], seed=1).tree

@@ -92,6 +92,7 @@ def test_what_cannot_take_states_says_so(analysis):
         analysis(MODEL)
 
 
+@pytest.mark.long
 def test_priors_beyond_the_first_panels_refine_them():
     priors = {"lambda_1": dist.LogNormal(-0.5, 0.5), "q_0_1": dist.LogNormal(math.log(12), 0.05)}
     assert not MODEL.is_accurate(np.array([0.6, 12.0]), 1.0)
