@@ -19,7 +19,7 @@ class CladeWeights:
     """
 
     def __init__(self, setting: Setting, nodes: int, moment: float, error: float) -> None:
-        tree, (owners, terms) = setting.tree, setting.model.lineages.terms
+        terms, self._ends = setting.terms, setting.term_ends
         self._levels = Levels(setting.fractions, error)
         self._grid, self._coarse = (
             AgeGrid(setting.origin_age, -moment, size) for size in (nodes, nodes // 2)
@@ -28,7 +28,6 @@ class CladeWeights:
         self._totals = self.at(ages, fractions)
         self._totals *= weights[:, None]
         np.cumsum(self._totals, axis=0, out=self._totals)
-        self._ends = np.searchsorted(owners, [np.arange(len(tree.ages)), tree.clade_stops])
 
     def at(self, ages: Floats, fractions: Floats) -> Floats:
         """A row of weights for each age, which give the function's value there."""

@@ -14,8 +14,7 @@ class RegimeTerms:
     """A regime is the clade below its `start`, without the clades of its `children`."""
 
     def __init__(self, setting: Setting) -> None:
-        self._setting, (nodes, terms) = setting, setting.model.lineages.terms
-        ends = np.searchsorted(nodes, [np.arange(len(setting.tops)), setting.tree.clade_stops])
+        self._setting, terms, ends = setting, setting.terms, setting.term_ends
         self._firsts, self._stops = ends.tolist()
         self._splits = (
             np.diff(np.append(0, terms[1].cumsum())[ends], axis=0)[0].astype(int).tolist()

@@ -29,6 +29,7 @@ class Setting:
         model: The tree without a shift.
         tops: The age at which each branch begins.
         split_counts: The splits at each node, without the crown's if the process starts there.
+        terms, term_ends: The rows of `Lineages.terms`, and where each clade's begin and end.
         shares: Each branch's chance to carry a shift of uniform age on a random species.
         fractions: The sampling fraction of each branch.
         conditioned_with: The main regime's fraction in the conditioning, for a shift on each.
@@ -64,6 +65,8 @@ class Setting:
         self.tops = np.append(self.origin_age, tree.ages[tree.parents[1:]])
         self.split_counts = np.maximum(tree.child_counts - 1, 0)
         self.split_counts[0] -= self.founders - 1
+        nodes, self.terms = self.model.lineages.terms
+        self.term_ends = np.searchsorted(nodes, [np.arange(len(tree.ages)), tree.clade_stops])
         self.shares = self._shares() / self.origin_age
 
         defaults = dict(zip(NAMES, 2 * [*default_priors(self.model).values()], strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from shiftbayes.errors import InputError, listing
 from shiftbayes.model.sampling import Clade, CladeSampling
 from shiftbayes.model.tip_tables import match_tips
-from shiftbayes.trees.clades import common_ancestor
+from shiftbayes.trees.clades import common_ancestor, spaced
 from shiftbayes.trees.dated_tree import DatedTree
 
 
@@ -41,10 +41,10 @@ class SamplingTable:
 
     def without(self, dropped: Iterable[str]) -> "SamplingTable":
         """For a tree that lost these tips. A named clade must go whole, or its fraction changes."""
-        gone = {tip.replace("_", " ") for tip in dropped}
+        gone = set(map(spaced, dropped))
 
         def kept(tips: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(tip for tip in tips if tip.replace("_", " ") not in gone)
+            return tuple(tip for tip in tips if spaced(tip) not in gone)
 
         clades = [clade._replace(tips=kept(clade.tips)) for clade in self.clades]
         for old, new in zip(self.clades, clades, strict=True):
