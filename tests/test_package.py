@@ -10,7 +10,7 @@ import shiftbayes as sb
 from tests.examples import ROOT
 
 LAYERS = [{"trees", "likelihood"}, {"model"}, {"simulation"}, {"inference"}, {"finding"}]
-LAYERS += [{"report"}, {"cli"}]
+LAYERS += [{"results"}, {"pooling"}, {"report"}, {"cli"}]
 
 
 def python(*arguments, **options):

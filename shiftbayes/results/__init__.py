@@ -1,0 +1,1 @@
+"""What an analysis found, as plain values and arrays on its tree."""
