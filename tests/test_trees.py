@@ -176,3 +176,9 @@ def test_published_trees(published, name, tips, crown_age):
 def test_published_undated_and_fossil_trees(published, name):
     with pytest.raises(sb.TreeError, match="not ultrametric"):
         sb.read_tree(published(name))
+
+
+def test_writing_comments_and_other_labels():
+    tree = sb.parse_tree(NEWICK)
+    text = sb.to_newick(tree, comments=["[r]", "[n]", "", "[b]", "[c]"], labels=["1", "2", "3"])
+    assert text == "((1:1.0,2[b]:1.0)[n]:2.0,3[c]:3.0)[r];"
