@@ -1,9 +1,8 @@
 """Rates averaged over a search's configurations. A shift adds its change to its whole clade."""
 
-from typing import Any
-
 import numpy as np
 
+from shiftbayes.finding.bands import named, with_net
 from shiftbayes.finding.draws import Draws
 from shiftbayes.finding.setting import Setting
 from shiftbayes.model.age_rules import Floats
@@ -12,8 +11,7 @@ AGES, CURVES = 101, 1000
 
 
 def _rates(draws: Draws) -> dict[str, Floats]:
-    net = draws.speciation - draws.extinction
-    return {"speciation": draws.speciation, "extinction": draws.extinction, "net": net}
+    return named(with_net(np.array([draws.speciation, draws.extinction])))
 
 
 def _changes(draws: Draws, values: Floats) -> Floats:
@@ -50,9 +48,14 @@ def tip_rates(setting: Setting, draws: Draws) -> dict[str, Floats]:
     return found
 
 
-def rates_through_time(setting: Setting, draws: Draws) -> dict[str, Any]:
-    """Each rate's mean over the tree's lineages at each age: its posterior mean and 95% band."""
-    tree, ages = setting.tree, np.linspace(setting.origin_age * (1 - 1e-9), 0, AGES)
+def curve_ages(origin_age: float) -> Floats:
+    """Oldest first, from just after the origin, when there are lineages."""
+    return np.linspace(origin_age * (1 - 1e-9), 0, AGES)
+
+
+def rate_curves(setting: Setting, draws: Draws) -> tuple[Floats, Floats]:
+    """Ages, and each rate's mean over the tree's lineages there, by draw, rate and age."""
+    tree, ages = setting.tree, curve_ages(setting.origin_age)
     crossing = (tree.ages[:, None] <= ages) & (ages < setting.tops[:, None])
     totals = np.pad(np.cumsum(crossing, axis=0, dtype=np.int32), [(1, 0), (0, 0)])
     changes = np.array([_changes(draws, values) for values in _rates(draws).values()])
@@ -64,9 +67,4 @@ def rates_through_time(setting: Setting, draws: Draws) -> dict[str, Any]:
             ages < draws.ages[rows, None]
         )
         curves.append(changes[:, rows] @ lineages / totals[-1])
-    found = {"estimate": np.mean(curves, axis=0)}
-    found["lower"], found["upper"] = np.quantile(curves, [0.025, 0.975], axis=0)
-    return {"ages": ages.tolist()} | {
-        name: {key: values[place].tolist() for key, values in found.items()}
-        for place, name in enumerate(_rates(draws))
-    }
+    return ages, np.array(curves)

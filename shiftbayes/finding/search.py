@@ -14,6 +14,7 @@ import numpy as np
 
 from shiftbayes.errors import ConvergenceWarning, InputError, finite_number, whole_number
 from shiftbayes.finding import averages, readings
+from shiftbayes.finding.bands import rate_bands
 from shiftbayes.finding.bayes_factor import log_bayes_factor
 from shiftbayes.finding.chain import Chain
 from shiftbayes.finding.checkpoint import Checkpoint
@@ -201,7 +202,7 @@ def search(
         "candidates": list(map(asdict, candidates)),
         "shift_count": count,
         "configurations": configurations,
-        "rates_through_time": averages.rates_through_time(setting, draws),
+        "rates_through_time": rate_bands(*averages.rate_curves(setting, draws)),
         "sampler": {
             "draws": draws.counts.shape[1],
             "log_likelihood": mixing_of(draws.log_likelihoods),

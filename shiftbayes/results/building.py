@@ -1,0 +1,79 @@
+"""From any analysis to its `Results`."""
+
+from typing import Any
+
+import numpy as np
+from xarray import DataTree
+
+from shiftbayes.errors import InputError
+from shiftbayes.finding.bands import named
+from shiftbayes.finding.scan import Scan
+from shiftbayes.finding.search import Search
+from shiftbayes.inference.bootstrap import Bootstrap
+from shiftbayes.inference.maximum_likelihood import Maximum
+from shiftbayes.inference.shift_test import ShiftTest
+from shiftbayes.inference.summary import summarize, with_test
+from shiftbayes.model.model import Model
+from shiftbayes.results.curves import through_time
+from shiftbayes.results.fitted import Fitted
+from shiftbayes.results.found import parts_of_scan, parts_of_search
+from shiftbayes.results.parts import Parts
+from shiftbayes.results.results import Curves, Results
+from shiftbayes.results.shifted import parts_of_shifts
+from shiftbayes.trees.dated_tree import DatedTree
+
+
+def results_of(
+    fit: DataTree | Maximum | Bootstrap | Scan | Search,
+    model: Model | None = None,
+    *,
+    test: ShiftTest | None = None,
+) -> Results:
+    """The rates on each branch, at each tip, in each regime and through time.
+
+    A branch's rate is the time-average along it, and a tip's or a regime's is today's. The rate
+    through time is the mean over the tree's lineages at each age. All are posterior means, or
+    values at the maximum, where they are NaN if they depend on a parameter that is not identified.
+
+    Args:
+        fit: What `sample`, `maximize`, `bootstrap`, `scan` or `search` returned.
+        model: The one that was fitted. A scan or a search needs none.
+        test: A test of the model whose posterior `fit` is, to be summarised with it.
+
+    Raises:
+        InputError: The model is missing, or is not the one that was fitted.
+    """
+    posterior = fit if isinstance(fit, DataTree) and "record" in fit.attrs else None
+    if test is not None and not (isinstance(test, ShiftTest) and posterior is not None):
+        raise InputError("`test` takes what `test` returned, beside the posterior of its model.")
+    if isinstance(fit, Search):
+        return _assembled(fit.summary, fit.setting.tree, parts_of_search(fit), fit.posterior)
+    if isinstance(fit, Scan):
+        return _assembled(fit.summary, fit.setting.tree, parts_of_scan(fit), None)
+    if posterior is None and not isinstance(fit, Maximum | Bootstrap):
+        raise InputError(
+            "results_of takes what sample, maximize, bootstrap, scan or search returned, not "
+            f"this {type(fit).__name__}."
+        )
+    model = test.model if model is None and test else model
+    if not isinstance(model, Model):
+        raise InputError(
+            "A fit does not hold its tree. Give its model too: results_of(fit, model)."
+        )
+    fitted = Fitted(fit.maximum if isinstance(fit, Bootstrap) else fit, model)
+    summary = with_test(summarize(fit), test) if test else summarize(fit)
+    if model.states or model.dependent or model.unmapped_shift:
+        branches, tips = (
+            named(np.full((3, size), np.nan)) for size in (len(fitted.tops), model.tree.tips)
+        )
+        curve = Curves(np.array([fitted.tops[0], 0.0]), np.full((1, 3, 2), np.nan))
+        return _assembled(summary, model.tree, Parts(branches, tips, {"": curve}, []), posterior)
+    return _assembled(summary, model.tree, parts_of_shifts(fitted), posterior)
+
+
+def _assembled(
+    summary: dict[str, Any], tree: DatedTree, parts: Parts, posterior: DataTree | None
+) -> Results:
+    rates = through_time(parts.curves) | ({"note": parts.note} if parts.note else {})
+    summary = summary | {"rates_through_time": rates, "regimes": parts.regimes}
+    return Results(summary, tree, parts.branches, parts.tips, posterior, curves=parts.curves)

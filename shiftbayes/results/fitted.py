@@ -1,0 +1,79 @@
+"""A fit's parameters, as draws."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftbayes.errors import InputError, listing
+from shiftbayes.finding.bands import band
+from shiftbayes.inference.maximum_likelihood import Maximum
+from shiftbayes.model.age_rules import Floats
+from shiftbayes.model.model import Model
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+Indices = NDArray[np.intp]
+BLOCK = 1_000_000  # numbers in one table of draws by ages
+
+
+class Fitted:
+    """A posterior, or a maximum as a single draw.
+
+    Attributes:
+        values: The draws of every parameter, and the age of every shift. NaN is unidentified.
+        points: Rows of the free ones.
+        every: The numbers of the draws.
+        tops: The age at which the branch above each node begins.
+    """
+
+    def __init__(self, fit: "DataTree | Maximum", model: Model) -> None:
+        self.model, self.tree, names = model, model.tree, model.parameters.free_names
+        self.maximum = fit if isinstance(fit, Maximum) else None
+        if isinstance(fit, Maximum):
+            _check_model(fit.record, model)
+            self.points = np.array([[fit.params[name] for name in names]], float)
+        else:
+            _check_model(json.loads(fit.attrs["record"]), model)
+            draws = fit["posterior"].variables
+            self.points = np.array([draws[name].to_numpy().ravel() for name in names]).T
+        self.every = np.arange(len(self.points))
+        values = model.parameters.complete(dict(zip(names, self.points.T, strict=True)))
+        values |= {f"age_{s.name}": s.age for s in model.shifts if s.age is not None}
+        self.values = {n: np.broadcast_to(one, len(self.points)) for n, one in values.items()}
+        self.tops = np.append(model.lineages.births[0], self.tree.ages[self.tree.parents[1:]])
+
+    def evenly(self, most: int) -> Indices:
+        return np.linspace(0, self.every[-1], min(most, len(self.every))).round().astype(int)
+
+    def spread(self, draws: Floats, parameter: str | None = None) -> dict[str, float]:
+        """An estimate and any interval. A maximum has one only if the value is a `parameter`."""
+        if self.maximum and parameter in self.maximum.intervals:
+            lower, upper = self.maximum.intervals[str(parameter)]
+            return {"estimate": float(draws[0]), "lower": lower, "upper": upper}
+        return band(draws[:1] if np.all(draws == draws[0]) else draws)
+
+
+def blocks(draws: Indices, width: int) -> Iterator[Indices]:
+    """Few enough at a time for a table with `width` numbers to each."""
+    size = max(BLOCK // width, 1)
+    return (draws[first : first + size] for first in range(0, len(draws), size))
+
+
+def _check_model(record: Mapping[str, Any], model: Model) -> None:
+    # The trees of one file share its hash.
+    tree = model.tree.description
+    if any(record["tree"][key] != tree[key] for key in ("sha256", "tips", "crown_age")):
+        raise InputError(
+            "The fit is of another tree than the model's. Give the model that was fitted."
+        )
+    settings = json.loads(json.dumps([record["settings"], model.settings]))
+    ours = {key: value for key, value in settings[1].items() if key != "hidden_species"}
+    if differing := [key for key, value in ours.items() if settings[0].get(key) != value]:
+        raise InputError(
+            f"The fit is of another model, which differs in its {listing(differing)}. Give the "
+            "model that was fitted."
+        )
