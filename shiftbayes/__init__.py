@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from shiftbayes.model.stadler import equivalent_rates
     from shiftbayes.model.state_model import StateModel
     from shiftbayes.report.figures import diversity_figure
+    from shiftbayes.results.building import results_of
+    from shiftbayes.results.results import Results
     from shiftbayes.simulation.conditioned import simulate
     from shiftbayes.simulation.naming import RandomClades
     from shiftbayes.simulation.scenario import Simulation
@@ -54,6 +56,7 @@ _MODULES = {
     "Piecewise": "model.laws",
     "RandomClades": "simulation.naming",
     "RateFunction": "model.rate_function",
+    "Results": "results.results",
     "Scan": "finding.scan",
     "Search": "finding.search",
     "Shift": "model.shift",
@@ -76,6 +79,7 @@ _MODULES = {
     "read_sampling": "model.sampling_files",
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
+    "results_of": "results.building",
     "sample": "inference.posterior",
     "scan": "finding.scan",
     "search": "finding.search",
@@ -102,6 +106,7 @@ __all__ = [
     "Piecewise",
     "RandomClades",
     "RateFunction",
+    "Results",
     "Scan",
     "Search",
     "Shift",
@@ -125,6 +130,7 @@ __all__ = [
     "read_sampling",
     "read_tree",
     "read_trees",
+    "results_of",
     "sample",
     "scan",
     "search",
