@@ -38,7 +38,8 @@ if TYPE_CHECKING:
     from shiftbayes.simulation.scenario import Simulation
     from shiftbayes.trees.dated_tree import DatedTree
     from shiftbayes.trees.pruning import drop_tips
-    from shiftbayes.trees.reading import parse_tree, read_tree, read_trees
+    from shiftbayes.trees.reading import as_tree, parse_tree, read_tree, read_trees
+    from shiftbayes.trees.tree_sample import TreeSample
     from shiftbayes.trees.writing import to_newick
 
 # Imported on first use: JAX takes a second to load, and `--help` needs none of it.
@@ -63,6 +64,8 @@ _MODULES = {
     "ShiftTest": "inference.shift_test",
     "Simulation": "simulation.scenario",
     "StateModel": "model.state_model",
+    "TreeSample": "trees.tree_sample",
+    "as_tree": "trees.reading",
     "bootstrap": "inference.bootstrap",
     "compare": "inference.evidence",
     "default_priors": "inference.priors",
@@ -114,6 +117,8 @@ __all__ = [
     "Simulation",
     "StateModel",
     "TreeError",
+    "TreeSample",
+    "as_tree",
     "bootstrap",
     "compare",
     "default_priors",

@@ -66,7 +66,7 @@ def test_one_tree_however_it_is_written(text, tmp_path):
         ("((((a:8,b:8):1,e:9):-4,f:5):5,(c:2,d:2):8);", "Negative branches put a split 4 "),
         (re.sub(r"([a-h]):", r"(\1:0,\1_2:0):", SMALL), "8 on zero or negative.*duplicate samples"),
         (NEWICK * 2, "more than one tree"),
-        ("(" * 110_000 + "a:1", "nested more than"),
+        ("(" * 1_100_000 + "a:1", "nested more than"),
     ],
     ids=lambda value: value[:30],
 )

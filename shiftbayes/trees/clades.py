@@ -23,10 +23,15 @@ def spaced(name: str) -> str:
 
 def look_up_tips(tree: DatedTree, names: Sequence[str]) -> list[int]:
     """Each name's position in `tree.labels`; -1 if it fits no tip, or more than one."""
+    if names and not tree.has_topology:
+        raise InputError(
+            "Branching times have no tips or clades to name. Give the tree itself, or ask about a "
+            "shift on an unnamed lineage."
+        )
     exact = tree.label_positions
     alike: dict[str, int] = {}
     if not all(name in exact for name in names):
-        for position, label in enumerate(tree.labels):
+        for label, position in exact.items():
             key = spaced(label)
             alike[key] = -1 if key in alike else position
     return [exact[name] if name in exact else alike.get(spaced(name), -1) for name in names]

@@ -22,6 +22,8 @@ class DatedTree:
         labels: The tips' labels, exactly as written, in the order of `tip_nodes`.
         adjustments: What reading changed or left out, a sentence each.
         file_sha256: The hash of the file that the tree came from, if any.
+        dropped: The labels of the source that the tree no longer has.
+        has_topology: False for a tree of branching times, whose shape and labels mean nothing.
     """
 
     parents: NDArray[np.intp]
@@ -29,6 +31,8 @@ class DatedTree:
     labels: tuple[str, ...]
     adjustments: tuple[str, ...] = ()
     file_sha256: str | None = None
+    dropped: tuple[str, ...] = ()
+    has_topology: bool = True
 
     def __post_init__(self) -> None:
         self.parents.setflags(write=False)
@@ -62,8 +66,9 @@ class DatedTree:
     def clade_sizes(self) -> NDArray[np.intp]:
         """The number of tips below each node."""
         sizes = (self.child_counts == 0).astype(int).tolist()
-        for node, parent in reversed(list(enumerate(self.parents.tolist()))[1:]):
-            sizes[parent] += sizes[node]
+        parents = self.parents.tolist()
+        for node in range(len(parents) - 1, 0, -1):
+            sizes[parents[node]] += sizes[node]
         return np.array(sizes)
 
     @cached_property
@@ -71,6 +76,11 @@ class DatedTree:
         """The node that follows each clade. A clade ends with a tip."""
         earlier = np.searchsorted(self.tip_nodes, np.arange(len(self.parents)))
         return self.tip_nodes[earlier + self.clade_sizes - 1] + 1
+
+    def holds(self, tips: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Whether each node's clade has any of the marked tips."""
+        marked, nodes = self.tip_nodes[tips], np.arange(len(self.parents))
+        return np.searchsorted(marked, self.clade_stops) > np.searchsorted(marked, nodes)
 
     def children(self, node: int) -> list[int]:
         found, child = [], node + 1
@@ -81,8 +91,7 @@ class DatedTree:
 
     def clade_nodes(self, node: int) -> slice:
         """`node` and all its descendants."""
-        outside = np.flatnonzero(self.parents[node + 1 :] < node)
-        return slice(node, node + 1 + int(outside[0]) if len(outside) else len(self.parents))
+        return slice(node, int(self.clade_stops[node]))
 
     def clade_description(self, node: int) -> dict[str, Any]:
         """The `size` of the clade, and one or two `tips` that span it."""

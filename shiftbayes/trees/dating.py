@@ -1,56 +1,36 @@
-"""From branch lengths to node ages: what counts as rounding, and what is refused."""
+"""From branch lengths to node ages, and the limits on splits without an age of their own."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shiftbayes.errors import TreeError, listing
+from shiftbayes.trees.choices import Choices
 from shiftbayes.trees.dated_tree import DatedTree
+from shiftbayes.trees.depths import Branches, check_depths
 
-ROUNDING = 1e-3  # of the tree's height
 SIMULTANEOUS_SHARE = 0.02  # of the splits
 A_FEW_BRANCHES = 5
 LARGEST_MOVE = 0.05  # of the height
 
 
-def date_tree(
-    parents: Sequence[int],
-    lengths: Sequence[float],
-    labels: Sequence[str],
-    *,
-    allow_polytomies: bool,
-) -> DatedTree:
-    """Date a tree given in preorder, with no one-child nodes and a label for each tip.
+def date_tree(branches: Branches, choices: Choices) -> DatedTree:
+    """Date a tree that has no one-child nodes.
 
     A node's age is its mean distance to its tips, so that one tip's rounding error does not move
     the whole tree. A child that would be older than its parent takes the parent's age.
     """
-    _check_labels(labels)
+    parents, lengths = branches.shape.parents.tolist(), branches.lengths
     measured = _mean_path_ages(parents, lengths)
-    ages = _in_order(parents, lengths, measured)
-    tree = DatedTree(np.array(parents), np.array(ages), tuple(labels))
+    tree = replace(branches.shape, ages=np.array(_in_order(parents, lengths, measured)))
     if tree.tips > 1 and tree.crown_age == 0:
         raise TreeError("The tree has no height. Use a dated tree, with branch lengths in time.")
-    adjustments = _check_depths(tree, _depths(parents, lengths)[tree.tip_nodes])
-    adjustments += _check_simultaneous(tree, abs(tree.ages - measured).max(), allow_polytomies)
-    return DatedTree(tree.parents, tree.ages, tree.labels, tuple(adjustments))
-
-
-def _check_labels(labels: Sequence[str]) -> None:
-    if not all(labels):
-        raise TreeError("Some tips have no label. Give every tip a name.")
-    if repeated := [label for label, count in Counter(labels).items() if count > 1]:
-        raise TreeError(f"Duplicate tip labels: {listing(repeated)}. Give each tip its own name.")
-
-
-def _depths(parents: Sequence[int], lengths: Sequence[float]) -> NDArray[np.float64]:
-    depths = [0.0] * len(parents)
-    for node in range(1, len(parents)):
-        depths[node] = depths[parents[node]] + lengths[node]
-    return np.array(depths)
+    notes = check_depths(branches, choices.level_tips)
+    notes += _check_simultaneous(tree, abs(tree.ages - measured), choices.allow_polytomies)
+    return replace(tree, adjustments=tuple(notes))
 
 
 def _mean_path_ages(parents: Sequence[int], lengths: Sequence[float]) -> list[float]:
@@ -81,47 +61,35 @@ def _in_order(parents: Sequence[int], lengths: Sequence[float], ages: list[float
     return ordered
 
 
-def _check_depths(tree: DatedTree, depths: NDArray[np.float64]) -> list[str]:
-    height, spread = depths.max(), np.ptp(depths)
-    if spread > ROUNDING * height:
-        short = np.flatnonzero(height - depths > ROUNDING * height)
-        shortest = [tree.labels[tip] for tip in short[np.argsort(depths[short], kind="stable")]]
-        raise TreeError(
-            f"The tree is not ultrametric: {len(short)} of {tree.tips} tips end up to "
-            f"{spread:.4g} short of the present, which is {spread / height:.2%} of the height "
-            f"(rounding explains {ROUNDING:.1%} at most). The shortest: {listing(shortest, 3)}. "
-            "If the tree is undated, date it first. If these tips are fossils, prune them."
-        )
-    if spread > 1e-12 * height:
-        return [
-            f"Tip depths differed by up to {spread:.2g} ({spread / height:.1g} of the height); "
-            "this was taken as rounding and levelled."
-        ]
-    return []
-
-
-def _check_simultaneous(tree: DatedTree, largest_move: float, allowed: bool) -> list[str]:
+def _check_simultaneous(tree: DatedTree, moves: NDArray[np.float64], allowed: bool) -> list[str]:
     unresolved = int(np.maximum(tree.child_counts - 2, 0).sum())
     inner = np.flatnonzero(tree.child_counts)[1:]
     ages = tree.ages[inner]
-    empty = int(np.sum((ages == tree.ages[tree.parents[inner]]) | (ages == 0)))
+    ageless = inner[(ages == tree.ages[tree.parents[inner]]) | (ages == 0)]
+    empty, largest_move = len(ageless), moves.max()
     if not unresolved + empty:
         return []
     if largest_move > LARGEST_MOVE * tree.crown_age:
         raise TreeError(
             f"Negative branches put a split {largest_move:.4g} before its parent or after the "
-            f"present, over {LARGEST_MOVE:.0%} of the height. Summarise the dates again so that "
-            "they are in order, for instance with common-ancestor heights."
+            f"present, over {LARGEST_MOVE:.0%} of the height: {_clade(tree, moves.argmax())}. "
+            "Summarise the dates again so that they are in order, for instance with "
+            "common-ancestor heights, or leave that clade out with --drop or --clade."
         )
     causes = {"in polytomies": unresolved, "on zero or negative branches": empty}
     found = " and ".join(f"{count} {cause}" for cause, count in causes.items() if count)
     limit = SIMULTANEOUS_SHARE * (tree.tips - 1)
     if not allowed and (unresolved > limit or unresolved + empty > max(limit, A_FEW_BRANCHES)):
+        example = tree.child_counts.argmax() if unresolved else ageless[0]
         raise TreeError(
             f"Too many of the tree's {tree.tips - 1} splits have no age of their own: {found} "
-            f"(the limit is {SIMULTANEOUS_SHARE:.0%}). That biases the rates. Resolve and date "
-            "them and prune duplicate samples, or take them as simultaneous with "
-            "--allow-polytomies (allow_polytomies=True)."
+            f"(the limit is {SIMULTANEOUS_SHARE:.0%}). One is {_clade(tree, example)}. "
+            "That biases the rates. Resolve and date them and prune duplicate samples, or take "
+            "them as simultaneous with --allow-polytomies (allow_polytomies=True)."
         )
     moved = f" None moved by more than {largest_move:.2g}." if empty else ""
     return [f"Splits taken as simultaneous with their parent or the present: {found}.{moved}"]
+
+
+def _clade(tree: DatedTree, node: np.intp) -> str:
+    return f"the common ancestor of {listing(tree.clade_description(int(node))['tips'])}"

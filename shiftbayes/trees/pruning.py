@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shiftbayes.errors import TreeError, listing
+from shiftbayes.trees.choices import tip_names
 from shiftbayes.trees.clades import find_tips
 from shiftbayes.trees.dated_tree import DatedTree
+from shiftbayes.trees.depths import Branches
 
 
 def drop_tips(tree: DatedTree, names: Iterable[str]) -> DatedTree:
@@ -16,36 +20,59 @@ def drop_tips(tree: DatedTree, names: Iterable[str]) -> DatedTree:
     Raises:
         InputError: A name is not a tip, or fewer than two distinct tips would remain.
     """
-    dropped = sorted(set(find_tips(tree, [names] if isinstance(names, str) else list(names))))
-    if not dropped:
+    staying = np.ones(tree.tips, dtype=bool)
+    staying[find_tips(tree, tip_names(names, "drop_tips") or ())] = False
+    if staying.all():
         return tree
-    staying = np.delete(tree.tip_nodes, dropped)
-    nodes = np.arange(len(tree.parents))
-    alive = np.searchsorted(staying, tree.clade_stops) > np.searchsorted(staying, nodes)
-    kept = np.bincount(tree.parents[1:][alive[1:]], minlength=len(nodes)) > 1
-    kept[staying] = True
-    ages = tree.ages[kept]
-    if len(staying) < 2 or ages[0] == 0:
-        raise TreeError(
-            f"Dropping {len(dropped)} of the {tree.tips} tips leaves no split before the present. "
-            "Keep at least two distinct tips, and check that the names belong to this tree."
-        )
+    return with_losses(pruned(tree, staying)[0], tree, staying, tree.crown_age)
 
+
+def pruned(tree: DatedTree, staying: NDArray[np.bool_]) -> tuple[DatedTree, NDArray[np.bool_]]:
+    """The tree of the `staying` tips without one-child nodes, and which nodes it kept."""
+    if staying.sum() < min(2, tree.tips):
+        raise _too_few(staying)
+    kept = np.bincount(tree.parents[1:][tree.holds(staying)[1:]], minlength=len(tree.parents)) > 1
+    kept[tree.tip_nodes[staying]] = True
     parents: list[int] = []
-    nearest_kept = [-1] * (len(nodes) + 1)  # in the new numbering; the last is above the root
+    nearest_kept = [-1] * (len(kept) + 1)  # in the new numbering; the last is above the root
     for node, (parent, keep) in enumerate(zip(tree.parents.tolist(), kept.tolist(), strict=True)):
         nearest_kept[node] = len(parents) if keep else nearest_kept[parent]
         if keep:
             parents.append(nearest_kept[parent])
+    labels = tuple(compress(tree.labels, staying.tolist()))
+    return replace(tree, parents=np.array(parents), ages=tree.ages[kept], labels=labels), kept
 
-    gone = listing((tree.labels[position] for position in dropped), 3)
-    note = f"Dropped {len(dropped)} of {tree.tips} tips ({gone})"
-    if ages[0] != tree.crown_age:
-        note += f"; the crown age is now {ages[0]:.6g}, not {tree.crown_age:.6g}"
+
+def pruned_branches(tree: Branches, staying: NDArray[np.bool_]) -> tuple[Branches, int]:
+    """As `pruned`, with the branches joined. Also the node that became the root."""
+    if staying.all() and 1 not in tree.shape.child_counts:
+        return tree, 0
+    shape, kept = pruned(tree.shape, staying)
+    lengths, keeps = list(tree.lengths), kept.tolist()
+    for node, parent in enumerate(tree.shape.parents[1:].tolist(), 1):
+        if not keeps[parent]:
+            lengths[node] += lengths[parent]
+    return Branches(shape, list(compress(lengths, keeps)), tree.unrooted), int(kept.argmax())
+
+
+def with_losses(
+    tree: DatedTree, whole: DatedTree, staying: NDArray[np.bool_], former_age: float
+) -> DatedTree:
+    """`tree`, with a record of the tips of `whole` that it lacks."""
+    if tree.crown_age == 0:
+        raise _too_few(staying)
+    gone = list(compress(whole.labels, (~staying).tolist()))
+    note = f"Dropped {len(gone)} of {whole.tips} tips ({listing(gone, 3)})"
+    if tree.crown_age != former_age:
+        note += f"; the crown age is now {tree.crown_age:.6g}, not {former_age:.6g}"
+    absent = dict.fromkeys(label for label in gone if label not in tree.label_positions)
     return replace(
-        tree,
-        parents=np.array(parents),
-        ages=ages,
-        labels=tuple(tree.labels[n] for n in np.flatnonzero(kept[tree.tip_nodes])),
-        adjustments=(*tree.adjustments, note + "."),
+        tree, adjustments=(*tree.adjustments, note + "."), dropped=(*tree.dropped, *absent)
+    )
+
+
+def _too_few(staying: NDArray[np.bool_]) -> TreeError:
+    return TreeError(
+        f"Dropping {np.sum(~staying)} of the {len(staying)} tips leaves no split before the "
+        "present. Keep at least two distinct tips, and check that the names belong to this tree."
     )

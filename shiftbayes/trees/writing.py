@@ -6,6 +6,8 @@ from dendropy.dataio.nexusprocessing import escape_nexus_token
 
 from shiftbayes.trees.dated_tree import DatedTree
 
+_NEEDS_QUOTES = r"""[()[\]{}\\/,;:=*'"`+\-<>\0\s]"""
+
 
 def to_newick(
     tree: DatedTree,
@@ -27,7 +29,9 @@ def to_newick(
         raise ValueError(f"{len(comments)} comments for {len(parents)} nodes")
     if labels is None:
         labels = [
-            escape_nexus_token(label, preserve_spaces=True, quote_underscores=False)
+            escape_nexus_token(
+                label, preserve_spaces=True, quote_underscores=False, protect_regex=_NEEDS_QUOTES
+            )
             for label in tree.labels
         ]
     tips = dict(zip(tree.tip_nodes.tolist(), labels, strict=True))

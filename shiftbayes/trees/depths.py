@@ -1,0 +1,140 @@
+"""Tips at different depths: rounding, an offset, fossils, or a tree that was never dated."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shiftbayes.errors import TreeError, listing
+from shiftbayes.trees.choices import MOST_LEVELLED, ROUNDING
+from shiftbayes.trees.dated_tree import DatedTree
+
+
+@dataclass(frozen=True)
+class Branches:
+    """A tree with branch lengths, whose tips need not be level.
+
+    `shape` has the nodes and labels, and its ages mean nothing yet.
+    """
+
+    shape: DatedTree
+    lengths: list[float]
+    unrooted: bool = False
+
+    @cached_property
+    def depths(self) -> NDArray[np.float64]:
+        """Each node's distance from the root."""
+        depths = [0.0] * len(self.lengths)
+        for node, parent in enumerate(self.shape.parents[1:].tolist(), 1):
+            depths[node] = depths[parent] + self.lengths[node]
+        return np.array(depths)
+
+    @cached_property
+    def height(self) -> float:
+        return float(self.depths[self.shape.tip_nodes].max())
+
+    @cached_property
+    def shortfalls(self) -> NDArray[np.float64]:
+        """How long before the deepest tip each tip ends."""
+        return self.height - self.depths[self.shape.tip_nodes]
+
+    def short(self, share: float) -> NDArray[np.bool_]:
+        return self.shortfalls > share * self.height
+
+    def names(self, tips: NDArray[np.bool_]) -> str:
+        """For a message, the shortest first."""
+        order = np.flatnonzero(tips)[np.argsort(-self.shortfalls[tips], kind="stable")]
+        return listing((self.shape.labels[tip] for tip in order), 3)
+
+    @cached_property
+    def has_a_present(self) -> bool:
+        """Whether more lineages end together at the greatest depth than chance would bring there.
+
+        Near-identical sequences end together in an undated tree too, so they count as one.
+        """
+        living = ~self.short(ROUNDING)
+        if 2 * living.sum() > self.shape.tips:
+            return True
+        parents, recent = self.shape.parents, self.depths > 0.99 * self.height
+        first_nodes = np.flatnonzero(recent & ~recent[parents])
+        holders = np.searchsorted(first_nodes, self.shape.tip_nodes[living], side="right")
+        lineages = len(set(holders.tolist()))
+        # By chance, the band just below holds at least 49 times as many tips as the top.
+        just_below = np.sum(~living & ~self.short(50 * ROUNDING))
+        return bool(lineages >= 3 + just_below // 10)
+
+
+def check_depths(tree: Branches, share: float) -> list[str]:
+    """What levelling the tips has to report, if they differ by at most `share` of the height."""
+    height, spread = tree.height, float(tree.shortfalls.max())
+    if spread > share * height:
+        raise TreeError(f"The tree is not ultrametric: {_cause(tree, share)}")
+    if spread > ROUNDING * height:
+        return [
+            f"Tip depths differed by up to {spread:.3g} ({spread / height:.2%} of the height), "
+            "which is more than rounding; they were levelled as asked."
+        ]
+    if spread > 1e-12 * height:
+        return [
+            f"Tip depths differed by up to {spread:.2g} ({spread / height:.1g} of the height); "
+            "this was taken as rounding and levelled."
+        ]
+    return []
+
+
+def fossils(tree: Branches, share: float) -> NDArray[np.bool_]:
+    """The tips that end more than `share` of the height before the present."""
+    short = tree.short(share)
+    if short.any() and not tree.has_a_present:
+        raise TreeError(f"Fossils cannot be told from living tips here: {_cause(tree, share)}")
+    return short
+
+
+def _cause(tree: Branches, share: float) -> str:
+    height, spread, tips = tree.height, float(tree.shortfalls.max()), tree.shape.tips
+    if height <= 0:
+        return "its branch lengths are negative. Use a dated tree."
+    short = tree.short(share)
+    extent = f"up to {spread:.4g}, or {spread / height:.2%} of the height"
+    which = f"{short.sum()} of {tips} tips ({tree.names(short)})"
+    if spread <= MOST_LEVELLED * height:
+        level = f"level them with --level-tips {_enough(spread / height):g} (level_tips in Python)"
+        found = f"{which} end short of the rest by {extent}, and rounding explains {ROUNDING:.1%}."
+        if tree.has_a_present:
+            return (
+                f"{found} Such a small offset can come from the dating program. If all these "
+                f"species are alive, {level}. If they died out recently, use --drop-fossils."
+            )
+        return (
+            f"{found} If the tree is dated, with coarsely rounded lengths or a small offset, "
+            f"{level}. If its branches are in substitutions, date it first."
+        )
+    if tree.has_a_present:
+        return (
+            f"it has fossil tips. {which} end before the present by {extent}. The model is for "
+            "living species: leave these out with --drop-fossils (drop_fossils=True), or select "
+            "living ones with --clade or --drop."
+        )
+    beyond = np.median(tree.shortfalls) - tree.shortfalls
+    if 2 * np.sum(abs(beyond) <= share * height) > tips > 3:
+        long = beyond > share * height
+        return (
+            f"most tips end together, but {long.sum()} of {tips} ({tree.names(long)}) reach up to "
+            f"{beyond.max():.4g} beyond them. Mend those branches, or leave the tips out with "
+            "--drop. If they are the only living species, the tree cannot be analysed."
+        )
+    marked = " and is marked as unrooted" if tree.unrooted else ""
+    return (
+        f"it looks undated{marked}. Its tips end at no common depth: {which} fall short of the "
+        f"deepest by {extent}, as when branches are in substitutions. No option mends that: root "
+        "and date the tree first, for instance with treePL, LSD2, MCMCtree or BEAST. A dated tree "
+        "of almost only extinct species looks the same, and cannot be analysed either."
+    )
+
+
+def _enough(share: float) -> float:
+    """`share`, rounded up to two digits."""
+    step = 10.0 ** (math.floor(math.log10(share)) - 1)
+    return min((math.floor(share / step + 1e-6) + 1) * step, MOST_LEVELLED)
