@@ -30,7 +30,13 @@ if TYPE_CHECKING:
     from shiftbayes.model.shift import Shift
     from shiftbayes.model.stadler import equivalent_rates
     from shiftbayes.model.state_model import StateModel
-    from shiftbayes.report.figures import diversity_figure
+    from shiftbayes.report.chain_figure import chains_figure
+    from shiftbayes.report.loading import load_results
+    from shiftbayes.report.parameter_figures import estimates_figure, posterior_figure
+    from shiftbayes.report.place_figures import shift_age_figure, shift_count_figure
+    from shiftbayes.report.saving import save_results
+    from shiftbayes.report.time_figures import diversity_figure, predictive_figure, rates_figure
+    from shiftbayes.report.tree_figure import tree_figure
     from shiftbayes.results.building import results_of
     from shiftbayes.results.results import Results
     from shiftbayes.simulation.conditioned import simulate
@@ -67,29 +73,39 @@ _MODULES = {
     "TreeSample": "trees.tree_sample",
     "as_tree": "trees.reading",
     "bootstrap": "inference.bootstrap",
+    "chains_figure": "report.chain_figure",
     "compare": "inference.evidence",
     "default_priors": "inference.priors",
-    "diversity_figure": "report.figures",
+    "diversity_figure": "report.time_figures",
     "diversity_through_time": "inference.diversity",
     "drop_tips": "trees.pruning",
     "equivalent_rates": "model.stadler",
+    "estimates_figure": "report.parameter_figures",
+    "load_results": "report.loading",
     "marginal_likelihood": "inference.evidence",
     "maximize": "inference.maximum_likelihood",
     "maximize_many": "inference.batches",
     "parse_tree": "trees.reading",
+    "posterior_figure": "report.parameter_figures",
     "posterior_predictive": "inference.predictive",
+    "predictive_figure": "report.time_figures",
+    "rates_figure": "report.time_figures",
     "read_curve": "model.curve_files",
     "read_sampling": "model.sampling_files",
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
     "results_of": "results.building",
     "sample": "inference.posterior",
+    "save_results": "report.saving",
     "scan": "finding.scan",
     "search": "finding.search",
+    "shift_age_figure": "report.place_figures",
+    "shift_count_figure": "report.place_figures",
     "simulate": "simulation.conditioned",
     "summarize": "inference.summary",
     "test": "inference.shift_test",
     "to_newick": "trees.writing",
+    "tree_figure": "report.tree_figure",
 }
 
 __all__ = [
@@ -120,29 +136,39 @@ __all__ = [
     "TreeSample",
     "as_tree",
     "bootstrap",
+    "chains_figure",
     "compare",
     "default_priors",
     "diversity_figure",
     "diversity_through_time",
     "drop_tips",
     "equivalent_rates",
+    "estimates_figure",
+    "load_results",
     "marginal_likelihood",
     "maximize",
     "maximize_many",
     "parse_tree",
+    "posterior_figure",
     "posterior_predictive",
+    "predictive_figure",
+    "rates_figure",
     "read_curve",
     "read_sampling",
     "read_tree",
     "read_trees",
     "results_of",
     "sample",
+    "save_results",
     "scan",
     "search",
+    "shift_age_figure",
+    "shift_count_figure",
     "simulate",
     "summarize",
     "test",
     "to_newick",
+    "tree_figure",
 ]
 
 

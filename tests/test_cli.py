@@ -17,6 +17,7 @@ import xarray
 import shiftbayes as sb
 from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.cli.options import parse_shift
+from shiftbayes.report.saving import FILES
 from tests.examples import DATA, NAMES, ROOT, SMALL
 
 TABLE1 = [DATA / "table1.nwk", "--shift", "S2,S13@4"]
@@ -69,7 +70,7 @@ def test_a_posterior_and_its_files(run, tmp_path):
         assert parameter["r_hat"] <= 1.01
     page = (out / "report.html").read_text(encoding="utf-8")
     assert result["verdict"] in page
-    assert len(images(page)) == 2
+    assert len(images(page)) == 4
 
 
 def test_the_cetaceans_by_maximum_likelihood(run, published):
@@ -183,8 +184,9 @@ def test_results_are_replaced_only_when_asked(run, tmp_path):
     assert "--overwrite" in run("fit", *TABLE1, *ML, "--out", out, status=2).stderr
     assert (out / "posterior.nc").read_text() == "mine"
     run("fit", *TABLE1, *ML, "--out", out, "--overwrite")
-    expected = ["derived.csv", "notes.txt", "parameters.csv", "report.html", "result.json"]
-    assert sorted(path.name for path in out.iterdir()) == expected
+    assert [path.name for path in out.iterdir() if path.name not in FILES] == ["notes.txt"]
+    assert not (out / "posterior.nc").exists()
+    assert sb.load_results(out).summary["method"] == "ml"
 
 
 def test_the_default_folder_is_always_new(run, tmp_path):
@@ -231,7 +233,7 @@ def test_an_unnamed_lineage_and_a_predictive_check(run, tmp_path):
     rows = list(csv.DictReader((tmp_path / "out/lineages.csv").read_text().splitlines()))
     assert sorted(row["first_tip"] for row in rows) == ["", "'=1+1", "a", "c", "d", "f", "h"]
     assert sum(float(row["probability"]) for row in rows) == pytest.approx(1)
-    assert len(images((tmp_path / "out/report.html").read_text(encoding="utf-8"))) == 3
+    assert len(images((tmp_path / "out/report.html").read_text(encoding="utf-8"))) >= 4
 
 
 def test_an_uncorrected_fit_is_labelled_everywhere(run, tmp_path):
@@ -281,7 +283,7 @@ def test_a_curve_with_a_bootstrap_and_its_figure(run, tmp_path):
     )
     assert spread["lower"] < slope["estimate"] < spread["upper"]
     assert (
-        len(images((tmp_path / "shiftbayes-fit" / "report.html").read_text(encoding="utf-8"))) == 2
+        len(images((tmp_path / "shiftbayes-fit" / "report.html").read_text(encoding="utf-8"))) == 3
     )
     (tmp_path / "warmth.csv").write_text("0 1\n4 3\n")
     assert "Extend the curve" in run("fit", TABLE1[0], *options[:2], status=2).stderr
@@ -299,7 +301,7 @@ def test_a_scan_and_its_files(run, tmp_path):
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "No shift is supported" in page
     assert "<b>" not in page
-    assert len(images(page)) == 2
+    assert len(images(page)) >= 3
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
@@ -338,7 +340,7 @@ def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):
         counts = saved["posterior"]["shift_count"]
         assert float(counts.mean()) == pytest.approx(result["shift_count"]["estimate"])
         assert saved["shifts"].sizes["shift"] == counts.sum()
-    assert len(images((out / "report.html").read_text(encoding="utf-8"))) == 3
+    assert len(images((out / "report.html").read_text(encoding="utf-8"))) == 6
 
 
 @pytest.mark.long

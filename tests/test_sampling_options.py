@@ -11,7 +11,7 @@ from shiftbayes.cli import analysis
 from shiftbayes.cli.app import app
 from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.model.tip_tables import unlisted
-from shiftbayes.report.place_files import _model_file
+from shiftbayes.report.model_files import configuration_files
 from shiftbayes.report.sentences import exemplars
 from tests import clade_twin
 from tests.examples import CLADES, RATES, SMALL
@@ -117,8 +117,10 @@ def test_a_simulation_comes_with_its_table(run, tmp_path):
 
 
 def test_a_searchs_model_file_keeps_the_clades(tmp_path):
-    settings = sb.Model(TREE, sampling=CLADES).settings | {"condition": "subclade", "drop": ["z"]}
-    text = _model_file({"candidates": [0], "shifts": [{"tips": ["c"]}]}, settings, {})
+    settings = sb.Model(TREE, sampling=CLADES).settings | {"condition": "subclade"}
+    best = {"candidates": [0], "shifts": [{"tips": ["c"]}]}
+    summary = {"settings": settings, "configurations": [best], "given": {"drop": ["z"]}}
+    (text,) = configuration_files(summary).values()
     (tmp_path / "model.toml").write_text(text)
     found = read_model_file(tmp_path / "model.toml")
     assert found["drop"] == ["z"]

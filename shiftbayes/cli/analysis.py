@@ -1,11 +1,10 @@
 """What the analyses share: a model from the options, and a result saved and printed."""
 
-import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
@@ -14,33 +13,17 @@ from shiftbayes.cli import options
 from shiftbayes.cli.model_file import read_model_file
 from shiftbayes.cli.startup import use_compile_cache
 from shiftbayes.cli.tree_input import sampled_tree_from
-from shiftbayes.report import sentences
 from shiftbayes.report.folder import ResultFolder, json_text
 
-if TYPE_CHECKING:
-    from xarray import DataTree
-
 NOT_CONVERGED = 3
-_TABLES = (
-    "parameters",
-    "derived",
-    "lineages",
-    "bootstrap",
-    "predictive",
-    "sensitivity",
-    "diversity",
-)
-_FILES = (*(f"{name}.csv" for name in _TABLES), "posterior.nc")
 
 
-def begin(
-    command: str, out: Path | None, overwrite: bool, files: Sequence[str] = _FILES
-) -> ResultFolder:
-    files = (*files, "report.html", "result.json")
-    folder = ResultFolder(out, f"shiftbayes-{command}", files, overwrite=overwrite)
+def begin(command: str, out: Path | None, overwrite: bool) -> ResultFolder:
     warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed at the end
-    use_compile_cache()
-    return folder
+    use_compile_cache()  # first, since it also quietens Matplotlib's import
+    from shiftbayes.report.saving import results_folder
+
+    return results_folder(out, f"shiftbayes-{command}", overwrite=overwrite)
 
 
 def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]:
@@ -90,45 +73,28 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def finish(
-    folder: ResultFolder,
-    model: "sb.Model",
-    result: Mapping[str, Any],
-    posterior: "DataTree | None",
-    as_json: bool,
-) -> None:
-    from shiftbayes.report import states
-    from shiftbayes.report.saving import write_fit
-
-    estimates = {name: row["estimate"] for name, row in result["parameters"].items()}
-    if model.dependent and estimates and not any(map(math.isnan, estimates.values())):
-        fit = estimates if posterior is None else posterior
-        result = {**result, "diversity": sb.diversity_through_time(model, fit)}
-    write = partial(write_fit, model=model, result=result, posterior=posterior)
-    account = (states.account if model.states else sentences.account)(result)
-    deliver(folder, write, result, account, as_json)
+def amended(results: "sb.Results", **fields: Any) -> "sb.Results":
+    return replace(results, summary=results.summary | fields)
 
 
-def deliver(
-    folder: ResultFolder,
-    write: Callable[[Path], None],
-    result: Mapping[str, Any],
-    account: sentences.Account,
-    as_json: bool,
-) -> None:
+def finish(folder: ResultFolder, results: "sb.Results", as_json: bool) -> None:
+    from shiftbayes.report.saving import write_results
+
     with folder.writing() as scratch:
-        write(scratch)
+        write_results(scratch, results)
     if as_json:
-        print(json_text(result), end="")
+        print(json_text(results.summary), end="")
     else:
-        _print(result, account)
-        page = (folder.path / "report.html").exists()
-        print(f"Results are in {folder.path}" + ": open report.html." * page)
-    if not result["converged"]:
+        _print(results)
+        print(f"Results are in {folder.path}: open report.html.")
+    if not results.summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
 
 
-def _print(result: Mapping[str, Any], account: sentences.Account) -> None:
+def _print(results: "sb.Results") -> None:
+    from shiftbayes.report.account import account_of
+
+    result, account = results.summary, account_of(results)
     print(account.question, *result["tree"]["adjustments"], sep="\n", end="\n\n")
     for title, rows in account.tables:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -11,6 +11,7 @@ from shiftbayes.cli.check import check
 from shiftbayes.cli.demo import demo
 from shiftbayes.cli.fit import fit
 from shiftbayes.cli.places import scan, search
+from shiftbayes.cli.report import report
 from shiftbayes.cli.shift_test import test
 from shiftbayes.cli.simulate import simulate
 from shiftbayes.cli.startup import collect_garbage_rarely
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, check, fit, test, scan, search, simulate):
+for command in (demo, check, fit, test, scan, search, report, simulate):
     app.command()(command)
 
 

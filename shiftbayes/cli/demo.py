@@ -21,8 +21,7 @@ def demo(
         tree = sb.read_tree(path)
     shifts = [sb.Shift(**shift) for shift in truth["trees"][0]["shifts"]]
     model = sb.Model(tree, shifts, condition=truth["condition"], sampling=truth["sampling"])
-    posterior = sb.sample(model, seed=seed)
-    result = sb.summarize(posterior)
+    results = sb.results_of(sb.sample(model, seed=seed), model)
     for name, value in truth["params"].items():
-        result["parameters"][name]["truth"] = value
-    analysis.finish(folder, model, result, posterior, as_json)
+        results.summary["parameters"][name]["truth"] = value
+    analysis.finish(folder, results, as_json)

@@ -1,7 +1,7 @@
 """`shiftbayes fit`."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Context, Option
 
@@ -66,25 +66,24 @@ def fit(
     by_state.check_options(context.params)
     folder = analysis.begin("fit", out, overwrite)
     model, prior_texts = (by_state if states else analysis).question_from(context.params)
-    posterior = None
     if method is Method.ml:
-        result = _maximum(model, seed, bootstrap)
+        results = _maximum(model, seed, bootstrap)
     else:
         lengths = given(draws=draws, max_draws=max_draws)
         posterior = sb.sample(model, priors=analysis.priors_from(prior_texts), seed=seed, **lengths)
-        result = sb.summarize(posterior)
+        results = sb.results_of(posterior, model)
         if predictive:
-            check = {"replicates": predictive, "seed": result["seed"]}
-            result["predictive"] = sb.posterior_predictive(model, posterior, **check)
-    analysis.finish(folder, model, result, posterior, as_json)
+            check = {"replicates": predictive, "seed": results.summary["seed"]}
+            results.summary["predictive"] = sb.posterior_predictive(model, posterior, **check)
+    analysis.finish(folder, results, as_json)
 
 
-def _maximum(model: "sb.Model", seed: int | None, replicates: int | None) -> dict[str, Any]:
+def _maximum(model: "sb.Model", seed: int | None, replicates: int | None) -> "sb.Results":
     from shiftbayes.inference.summary import summarize_failure
 
     try:
         if replicates:
-            return sb.summarize(sb.bootstrap(model, replicates=replicates, seed=seed))
-        return sb.summarize(sb.maximize(model, **given(seed=seed)))
+            return sb.results_of(sb.bootstrap(model, replicates=replicates, seed=seed), model)
+        return sb.results_of(sb.maximize(model, **given(seed=seed)), model)
     except sb.FitError as error:
-        return summarize_failure(model, error, seed or 0)
+        return sb.Results(summarize_failure(model, error, seed or 0), model.tree, {}, {})

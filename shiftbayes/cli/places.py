@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,20 +12,10 @@ import shiftbayes as sb
 from shiftbayes.cli import analysis, options
 from shiftbayes.cli.analysis import given
 from shiftbayes.cli.tree_input import sampled_tree_from
-from shiftbayes.report import places
 from shiftbayes.report.folder import ResultFolder
 
 INTERRUPTED = 130
 CHECKPOINT = "checkpoint.npz"
-_FILES = (
-    "ages.csv",
-    *(
-        f"{name}.csv"
-        for name in ("shifts", "branches", "tips", "shift_count", "rates_through_time")
-    ),
-    *(f"configuration-{number}.toml" for number in range(1, 6)),
-    "posterior.nc",
-)
 Condition = Annotated[
     str | None,
     Option(
@@ -71,10 +60,10 @@ def scan(
     as_json: options.Json = False,
 ) -> None:
     """One shift, anywhere: the exact probability of each branch."""
-    folder = analysis.begin("scan", out, overwrite, _FILES)
+    folder = analysis.begin("scan", out, overwrite)
     setting, dropped = _setting(context.params)
     found = sb.scan(**setting)
-    _finish(folder, found, found.summary | {"seed": seed}, context.params, dropped)
+    _finish(folder, found, context.params, dropped, seed=seed)
 
 
 def search(
@@ -110,7 +99,7 @@ def search(
     A search that was interrupted, or ran out of time, goes on when given the same --out.
     """
     unfinished = out is not None and _holds_unfinished_search(out)
-    folder = analysis.begin("search", out, overwrite or unfinished, _FILES)
+    folder = analysis.begin("search", out, overwrite or unfinished)
     checkpoint = folder.path / CHECKPOINT
     hint = f"To go on, repeat the command with --out {folder.path} and without --overwrite."
     try:
@@ -124,8 +113,8 @@ def search(
             resume=not overwrite,
             seed=seed,
         )
-        result = found.summary | ({} if found.converged else {"verdict": f"{found.verdict} {hint}"})
-        _finish(folder, found, result, context.params, dropped)
+        verdict = found.verdict + f" {hint}" * (not found.converged)
+        _finish(folder, found, context.params, dropped, verdict=verdict)
     except KeyboardInterrupt:
         print("Interrupted." + f" {hint}" * checkpoint.exists(), file=sys.stderr)
         raise Exit(INTERRUPTED) from None
@@ -151,14 +140,8 @@ def _setting(flags: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
 
 
 def _finish(
-    folder: ResultFolder,
-    found: Any,
-    result: dict[str, Any],
-    flags: Mapping[str, Any],
-    dropped: list[str],
+    folder: ResultFolder, found: Any, flags: Mapping[str, Any], dropped: list[str], **fields: Any
 ) -> None:
-    from shiftbayes.report.place_files import write_places
-
-    priors = options.parse_priors(flags["prior"])
-    write = partial(write_places, found=found, result=result, priors=priors, dropped=dropped)
-    analysis.deliver(folder, write, result, places.account(result), flags["as_json"])
+    typed = given(drop=dropped or None, priors=options.parse_priors(flags["prior"]) or None)
+    results = analysis.amended(sb.results_of(found), given=typed, **fields)
+    analysis.finish(folder, results, flags["as_json"])

@@ -53,8 +53,6 @@ def test(
     as_json: options.Json = False,
 ) -> None:
     """Weigh the evidence for a shift against its null."""
-    from shiftbayes.inference.summary import with_test
-
     if not (shift or lineage or rates or epochs or model_file):
         raise sb.InputError("Name the shift to test, with --shift TIP,TIP[@AGE] or --lineage.")
     folder = analysis.begin("test", out, overwrite)
@@ -64,6 +62,4 @@ def test(
     tested = sb.test(model, change=change.lower(), priors=priors, seed=seed, **chosen)
     lengths = given(draws=draws, max_draws=max_draws)
     posterior = sb.sample(tested.model, priors=priors, seed=tested.record["seed"], **lengths)
-    analysis.finish(
-        folder, tested.model, with_test(sb.summarize(posterior), tested), posterior, as_json
-    )
+    analysis.finish(folder, sb.results_of(posterior, tested.model, test=tested), as_json)

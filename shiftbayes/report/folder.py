@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import Any
 from shiftbayes.errors import InputError, listing
 
 FORMAT_VERSION = 1
+_REPLACING, _INCOMING = ".replacing", ".incoming"
 
 
 class ResultFolder:
@@ -30,6 +32,7 @@ class ResultFolder:
             path = next(Path(n) for n in itertools.chain([default], names) if not Path(n).exists())
         self.path, self._files, self._overwrite = path or Path(default), files, overwrite
         with self._as_input_errors():
+            undo_replacing(self.path)
             self._refuse_to_overwrite()
             nearest = next(
                 one for one in (self.path, *self.path.absolute().parents) if one.exists()
@@ -44,14 +47,35 @@ class ResultFolder:
             with tempfile.TemporaryDirectory(dir=self.path, prefix=".writing-") as scratch:
                 yield Path(scratch)
                 self._refuse_to_overwrite()  # another run may have finished meanwhile
-                for name in reversed(self._files):
-                    (self.path / name).unlink(missing_ok=True)
-                for name in self._files:
-                    if Path(scratch, name).exists():
-                        Path(scratch, name).replace(self.path / name)
+                self._replace_with(Path(scratch))
+
+    def _replace_with(self, scratch: Path) -> None:
+        """The earlier files are kept aside until the last step, for `undo_replacing`."""
+        new, aside = (
+            [name for name in self._files if (scratch / name).exists()],
+            self.path / _REPLACING,
+        )
+        (scratch / _INCOMING).mkdir()
+        for name in new:
+            (scratch / _INCOMING / name).touch()
+            with (scratch / name).open("rb+") as file:
+                os.fsync(file.fileno())  # some disks only now say that they are full
+        aside.mkdir()
+        try:
+            for name in reversed(self._files):
+                if os.path.lexists(self.path / name):
+                    (self.path / name).replace(aside / name)
+            (scratch / _INCOMING).replace(aside / _INCOMING)
+            for name in new:
+                (scratch / name).replace(self.path / name)
+            aside.replace(scratch / _REPLACING)
+        finally:
+            undo_replacing(self.path)
 
     def _refuse_to_overwrite(self) -> None:
-        found = [name for name in self._files if (self.path / name).exists()]
+        found = [name for name in reversed(self._files) if (self.path / name).exists()]
+        if folders := [name for name in found if (self.path / name).is_dir()]:
+            raise OSError(f"{folders[0]} is a folder there")
         if found and not self._overwrite:
             raise InputError(
                 f"{self.path} already holds results ({listing(found, 2)}). "
@@ -68,13 +92,36 @@ class ResultFolder:
             ) from None
 
 
+def undo_replacing(path: Path) -> None:
+    """Put back the earlier results, if a run was stopped while it replaced them."""
+    aside, incoming = path / _REPLACING, path / _REPLACING / _INCOMING
+    if not aside.is_dir() or aside.is_symlink() or incoming.is_symlink():
+        return
+    if incoming.is_dir():
+        for marker in list(incoming.iterdir()):
+            (path / marker.name).unlink(missing_ok=True)
+            marker.unlink()
+        incoming.rmdir()
+    for earlier in list(aside.iterdir()):
+        earlier.replace(path / earlier.name)
+    aside.rmdir()
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The results in {path} have format version {version}, and this shiftbayes reads up to "
+            f"version {FORMAT_VERSION}. Upgrade shiftbayes."
+        )
+
+
 def json_text(content: Mapping[str, Any]) -> str:
     """Strict JSON with the format's version. NaN and infinity, which it lacks, become null."""
 
     def finite(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: finite(inner) for key, inner in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [finite(inner) for inner in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Result = Mapping[str, Any]
+from shiftbayes.report.contents import Summary
+from shiftbayes.report.text import printable
+from shiftbayes.results.results import RATES
+
 MOST_LINEAGES = 8
 
 
@@ -13,11 +16,11 @@ class Table(NamedTuple):
     rows: list[list[str]]  # the header first
 
 
-def number(value: float | None, result: Result) -> str:
+def number(value: float | None, summary: Summary) -> str:
     """A maximum gets one more digit than a posterior, whose fourth is already Monte Carlo error."""
     if value is None or math.isnan(value):
         return "unknown"
-    return f"{value:.5g}" if result["method"] == "ml" else f"{value:.4g}"
+    return f"{value:.5g}" if summary["method"] == "ml" else f"{value:.4g}"
 
 
 def probability(value: float) -> str:
@@ -25,18 +28,38 @@ def probability(value: float) -> str:
     return "> 0.999" if value > 0.999 else "< 0.001" if value < 0.001 else f"{value:.3f}"
 
 
-def tables(result: Result) -> list[Table]:
+def fit_tables(summary: Summary) -> list[Table]:
     sections = {
-        "Rates": _estimates(result, result["parameters"]),
-        "Net rates and changes": _estimates(result, result["derived"]),
-        "Which lineage shifted": _lineages(result),
+        "Rates": _estimates(summary, summary["parameters"]),
+        "Net rates and changes": _estimates(summary, summary["derived"]),
+        "Which lineage shifted": _lineages(summary),
         "Parametric bootstrap": _estimates(
-            result, result.get("bootstrap", {}).get("parameters", {})
+            summary, summary.get("bootstrap", {}).get("parameters", {})
         ),
-        "Posterior predictive check": _predictive(result),
-        "Sensitivity to the tested parameters' priors": _sensitivity(result),
+        "Posterior predictive check": _predictive(summary),
+        "Sensitivity to the tested parameters' priors": _sensitivity(summary),
     }
     return tables_of(sections)
+
+
+def regime_tables(summary: Summary) -> list[Table]:
+    """One regime's rates would only repeat the parameters, unless there are none."""
+    regimes = summary.get("regimes", ())
+    shown = len(regimes) > 1 or "parameters" not in summary
+    title = "States" if "states" in summary["settings"] else "Regimes"
+    return tables_of({title: map(_regime, regimes if shown else ())})
+
+
+def _regime(regime: Summary) -> dict[str, str]:
+    def spread(row: Summary | None) -> str:
+        if not row or math.isnan(row["estimate"]):
+            return ""
+        ends = f" ({row['lower']:.3g} to {row['upper']:.3g})" if "lower" in row else ""
+        return f"{row['estimate']:.3g}{ends}"
+
+    own = regime["own_tips"]
+    cells = {"name": regime["name"], "own tips": "" if own is None else f"{own:,.0f}"}
+    return cells | {key: spread(regime[key]) for key in ("age", *RATES)}
 
 
 def tables_of(sections: Mapping[str, Iterable[dict[str, str]]]) -> list[Table]:
@@ -44,25 +67,27 @@ def tables_of(sections: Mapping[str, Iterable[dict[str, str]]]) -> list[Table]:
     found = []
     for title, section in sections.items():
         rows = list(section)
-        header = list(
-            dict.fromkeys(column for row in sorted(rows, key=len)[::-1] for column in row)
-        )
+        longest_first = sorted(rows, key=len)[::-1]
+        header = list(dict.fromkeys(column for row in longest_first for column in row))
+        header = [column for column in header if any(row.get(column) for row in rows)]
         if rows:
             found.append(
-                Table(title, [header, *([row.get(c, "") for c in header] for row in rows)])
+                Table(
+                    title, [header, *([printable(row.get(c, "")) for c in header] for row in rows)]
+                )
             )
     return found
 
 
-def _estimates(result: Result, section: Result) -> Iterator[dict[str, str]]:
+def _estimates(summary: Summary, section: Summary) -> Iterator[dict[str, str]]:
     for name, row in section.items():
         cells = {"name": name}
         for key, column in {"truth": "true value", "estimate": "estimate", "bias": "bias"}.items():
             if key in row:
-                cells[column] = number(row[key], result)
+                cells[column] = number(row[key], summary)
         if "lower" in row:
-            ends = f"{number(row['lower'], result)} to {number(row['upper'], result)}"
-            cells[f"{result['level']:.0%} interval"] = ends
+            ends = f"{number(row['lower'], summary)} to {number(row['upper'], summary)}"
+            cells[f"{summary['level']:.0%} interval"] = ends
         if "ess" in row:
             cells |= {"ESS": f"{row['ess']:.0f}", "R-hat": f"{row['r_hat']:.3f}"}
         if "probability_positive" in row:
@@ -74,29 +99,29 @@ def _estimates(result: Result, section: Result) -> Iterator[dict[str, str]]:
         yield cells
 
 
-def _lineages(result: Result) -> Iterator[dict[str, str]]:
-    if "lineages" not in result:
+def _lineages(summary: Summary) -> Iterator[dict[str, str]]:
+    if "lineages" not in summary:
         return
-    (shift,) = (one for one in result["settings"]["shifts"] if "lineage" in one)
-    lineages = result["lineages"]
+    (shift,) = (one for one in summary["settings"]["shifts"] if "lineage" in one)
+    lineages = summary["lineages"]
     rows = [(", ".join(one["tips"]), str(one["size"]), one["probability"]) for one in lineages]
     rows, rest = rows[:MOST_LINEAGES], rows[MOST_LINEAGES:]
     if rest:
         rows.append((f"{len(rest)} other lineages", "", sum(row[2] for row in rest)))
     if shift["lineage"] == "any":
-        rows.append(("an unobserved lineage", "0", result["unobserved_probability"]))
+        rows.append(("an unobserved lineage", "0", summary["unobserved_probability"]))
     for clade, size, chance in rows if shift["lineage"] != "unobserved" else ():
         yield {"clade": clade, "tips": size, "probability": probability(chance)}
 
 
-def _predictive(result: Result) -> Iterator[dict[str, str]]:
+def _predictive(summary: Summary) -> Iterator[dict[str, str]]:
     counts = {"tips": "tips in the tree", "clade_size": "tips in the clade"}
     counts |= {
         f"clade_size_{s['name']}": f"tips in {s['name']}"
-        for s in result["settings"].get("shifts", ())
+        for s in summary["settings"].get("shifts", ())
     }
     for key, name in counts.items():
-        if row := result.get("predictive", {}).get(key):
+        if row := summary.get("predictive", {}).get(key):
             yield {
                 "count": name,
                 "observed": str(row["observed"]),
@@ -106,8 +131,8 @@ def _predictive(result: Result) -> Iterator[dict[str, str]]:
             }
 
 
-def _sensitivity(result: Result) -> Iterator[dict[str, str]]:
-    for row in result.get("sensitivity", ()):
+def _sensitivity(summary: Summary) -> Iterator[dict[str, str]]:
+    for row in summary.get("sensitivity", ()):
         yield {
             "width on a log scale": f"x {row['width']:g}",
             "log Bayes factor": f"{row['log_bayes_factor']:.2f}",

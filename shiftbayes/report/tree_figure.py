@@ -1,107 +1,135 @@
-"""The tree on a time axis."""
+"""The tree on a time axis, coloured by a rate."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
-from shiftbayes.model.age_rules import Floats
-from shiftbayes.model.model import Model
-from shiftbayes.model.placement import owners
-from shiftbayes.model.shift import MAIN, UnmappedShift
-from shiftbayes.report.colours import regime_colours
-from shiftbayes.trees.dated_tree import DatedTree
+from shiftbayes.errors import InputError, listing
+from shiftbayes.report import tree_marks
+from shiftbayes.report.colours import (
+    DISTINCT_COLOURS,
+    UNKNOWN_COLOUR,
+    Scale,
+    colour_map,
+    colours_for,
+    linear_scale,
+    rate_scale,
+)
+from shiftbayes.report.contents import Floats, regime_names, tree_of
+from shiftbayes.report.drawing import TITLES, add_axes, add_legend, literal
+from shiftbayes.report.tree_canvas import TreeCanvas
+from shiftbayes.results.results import RATES, Results
 
-MOST_LABELS = 120
-MOST_VECTOR_TIPS = 2000
-
-
-class TreeCanvas:
-    """Axes with the tips' labels, and where each branch goes on them."""
-
-    def __init__(self, tree: DatedTree, origin_age: float) -> None:
-        labelled = tree.tips <= MOST_LABELS
-        height = max(2.8, 1.1 + 0.105 * tree.tips) if labelled else 7.5
-        self.figure = Figure(figsize=(8.5, height))
-        right = 0.76 if labelled else 0.98
-        self.axes = axes = self.figure.add_axes(
-            (0.02, 0.55 / height, right - 0.02, 1 - 0.9 / height)
-        )
-        self.rows = rows = _rows(tree)
-        tops = np.concatenate([[origin_age], tree.ages[tree.parents[1:]]])
-        top_rows = np.concatenate([rows[:1], rows[tree.parents[1:]]])
-        # Each branch as three points of age and row, from its parent round the corner to its node.
-        self.branches = np.array([[tops, top_rows], [tops, rows], [tree.ages, rows]]).transpose(
-            2, 0, 1
-        )
-        self.style: dict[str, Any] = {
-            "linewidth": float(np.clip(14 / math.sqrt(tree.tips), 0.25, 1.3)),
-            "rasterized": tree.tips > MOST_VECTOR_TIPS,
-        }
-        for row, label in enumerate(tree.labels if labelled else ()):
-            # parse_math is off so that a label with dollar signs stays text.
-            axes.text(-0.008 * origin_age, row, label, va="center", fontsize=6.5, parse_math=False)
-        margin = max(1, 0.01 * tree.tips)
-        axes.set(xlim=(1.02 * origin_age, 0), ylim=(tree.tips - 1 + margin, -margin), yticks=[])
-        axes.set_xlabel("Age before the present")
-        axes.spines[["left", "right", "top"]].set_visible(False)
-
-    def name(self, text: str, age: float, node: int) -> None:
-        box = {"facecolor": "white", "alpha": 0.8, "pad": 0.5, "linewidth": 0}
-        place: Any = {"xytext": (-4, 4), "textcoords": "offset points", "ha": "right", "bbox": box}
-        self.axes.annotate(text, (age, self.rows[node]), fontsize=8, zorder=5, **place)
+SHADES = 64
+KEY_HEIGHT, LEGEND_LINE = 0.5, 0.19
 
 
-def tree_figure(model: Model, result: Mapping[str, Any]) -> Figure:
-    """Each regime in its own colour, and the shifts marked."""
-    tree, canvas = model.tree, TreeCanvas(model.tree, model.oldest[MAIN])
-    axes, rows = canvas.axes, canvas.rows
-    colours = regime_colours(shift.name for shift in model.shifts)
-    regimes, tops, legend = owners(model.shifts, tree), dict[int, int](), dict[str, Any]()
-    for shift in sorted(model.shifts, key=lambda shift: -sum(shift.ages)):
-        colour = colours[shift.name]
-        if isinstance(shift, UnmappedShift):
-            legend["age of the shift"] = axes.axvline(shift.age, color="black", linestyle=":")
-            chances = {row["tips"][0]: row["probability"] for row in result["lineages"]}
-            areas = [160 * chances[tree.clade_labels(node)[0]] for node in shift.nodes]
-            marks = (np.full(len(areas), shift.age), rows[shift.nodes], areas, colour)
-            legend["area: probability of being the one"] = axes.scatter(
-                *marks, linewidths=0, zorder=4
-            )
-            continue
-        estimate = result["parameters"].get(f"age_{shift.name}", {"estimate": shift.age})
-        age, row = estimate["estimate"], rows[shift.node]
-        # The branch starts in the regime that its oldest shift leaves.
-        regimes[shift.node] = tops.setdefault(shift.node, list(colours).index(shift.parent))
-        axes.plot(
-            [age, tree.ages[shift.node]], [row, row], color=colour, zorder=3.5, **canvas.style
-        )
-        if "lower" in estimate:
-            ends = [estimate["lower"], estimate["upper"]]
-            (bar,) = axes.plot(ends, [row, row], "k", lw=6, alpha=0.25, solid_capstyle="butt")
-            legend[f"{result['level']:.0%} interval of its age"] = bar
-        (legend["shift"],) = axes.plot([age], [row], "o", color="black", markersize=6, zorder=4)
-        canvas.name(shift.name, age, shift.node)
-    for number, (name, colour) in enumerate(colours.items()):
-        gaps = np.full((np.sum(regimes == number), 1, 2), np.nan)
-        points = np.hstack([canvas.branches[regimes == number], gaps]).reshape(-1, 2)
-        # The main regime goes below, or a large tree would hide a small clade.
-        axes.plot(*points.T, color=colour, zorder=2 + (name != MAIN), **canvas.style)
-    (legend[f"main clade ({MAIN})"],) = axes.plot([], [], color=colours[MAIN], linewidth=2)
-    place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0}
-    axes.legend(legend.values(), legend.keys(), ncols=4, frameon=False, **place)
+def tree_figure(
+    results: Results,
+    rate: str = "speciation",
+    limits: Sequence[float] | None = None,
+    *,
+    colours: str | None = None,
+    labels: bool | None = None,
+) -> Figure:
+    """The dated tree, with its shifts marked and each branch in the colour of its mean rate.
+
+    Args:
+        results: From `results_of` or `load_results`.
+        rate: "speciation", "extinction" or "net". Or, where the analysis has them, "regime" or the
+            "probability" of a shift. A branch whose value is unknown is grey.
+        limits: The values at the two ends of the colours, which are then linear. By default they
+            reach at least half the median either way, and are logarithmic far from it.
+        colours: The name of a Matplotlib colour map.
+        labels: Whether to name the tips. By default, up to 120 are named.
+    """
+    tree_of(results)
+    choices = [*RATES, *(name for name in ("probability", "regime") if name in results.branches)]
+    if rate not in choices:
+        raise InputError(f"This tree cannot be coloured by {rate!r}. Choose {listing(choices)}.")
+    if rate == "regime" and (limits is not None or colours is not None):
+        raise InputError("Regimes have colours of their own. Leave out the limits and the colours.")
+    entries = 3 + min(len(regime_names(results.summary)), DISTINCT_COLOURS)
+    lines = math.ceil(entries / 5) if rate == "regime" or "state" in results.tips else 1
+    top = 0.1 if rate == "regime" else KEY_HEIGHT
+    canvas = TreeCanvas(results, top + 0.12 + LEGEND_LINE * lines, labels)
+    legend: tree_marks.Legend = {}
+    if rate == "regime":
+        legend = _colour_regimes(canvas, results)
+    else:
+        _colour_values(canvas, results, rate, limits, colours)
+    legend |= (
+        tree_marks.mark_shifts(canvas, results) if "shifts" in results.summary["settings"] else {}
+    )
+    legend |= tree_marks.mark_unnamed_shift(canvas, results)
+    legend |= tree_marks.mark_candidates(canvas, results)
+    legend |= tree_marks.mark_states(canvas, results)
+    add_legend(canvas.figure, legend, top - 0.05)
     return canvas.figure
 
 
-def _rows(tree: DatedTree) -> Floats:
-    """Tips take consecutive rows, and every other node the middle of its children's."""
-    parents = tree.parents.tolist()
-    rows = (np.cumsum(tree.child_counts == 0) - 1.0).tolist()
-    last_child: dict[int, int] = {}
-    for node in reversed(range(len(parents))):
-        if node in last_child:
-            rows[node] = (rows[node + 1] + rows[last_child[node]]) / 2
-        last_child.setdefault(parents[node], node)
-    return np.array(rows)
+def _colour_regimes(canvas: TreeCanvas, results: Results) -> tree_marks.Legend:
+    regimes, names = results.branches["regime"], regime_names(results.summary)
+    canvas.draw(unknown := ~np.isin(regimes, names), unknown, UNKNOWN_COLOUR)
+    lines = {
+        f"regime {literal(name, 16)}": canvas.draw(regimes == name, regimes == name, colour)
+        for name, colour in colours_for(names).items()
+    }
+    return lines if len(lines) <= DISTINCT_COLOURS else {}
+
+
+def _colour_values(
+    canvas: TreeCanvas,
+    results: Results,
+    rate: str,
+    limits: Sequence[float] | None,
+    colours: str | None,
+) -> None:
+    unknown = np.full(len(canvas.rows), np.nan)
+    values, speciation = (results.branches.get(name, unknown) for name in (rate, "speciation"))
+    known, chances = np.isfinite(values), rate == "probability"
+    shades = colour_map(colours, of_probability=chances)
+    scale = None if limits is None else linear_scale(limits)
+    if not known.any():
+        canvas.draw(~known, ~known, "#555555")
+        return
+    if scale is None and chances:
+        scale = linear_scale((0, max(values[known].max(), 0.1)))
+    scale = scale or rate_scale(values[known], speciation[np.isfinite(speciation)])
+    steps = np.where(known, _steps(scale, np.nan_to_num(values)), -1)
+    at_splits = np.zeros_like(steps) if chances else steps.copy()
+    if not known[0]:  # a crown has no branch of its own
+        at_splits[0] = at_splits[1]
+    # The commonest shades go below, or a large tree would hide a small clade.
+    usual = np.median(steps[known])
+    for step in sorted(np.union1d(steps, at_splits), key=lambda s: (s >= 0, abs(s - usual))):
+        colour = UNKNOWN_COLOUR if step < 0 else shades((step + 0.5) / SHADES)
+        canvas.draw(steps == step, at_splits == step, colour)
+    title = "Probability of a shift on the branch" if chances else f"{TITLES[rate]} rate"
+    _add_key(canvas.figure, scale, shades, values[known], title)
+
+
+def _steps(scale: Scale, values: Floats) -> Floats:
+    # The offset keeps the middle of a scale, where an even tree lies, off the edge of a shade.
+    return np.minimum(scale.places(values) * SHADES + 0.25, SHADES - 1).astype(int)
+
+
+def _add_key(figure: Figure, scale: Scale, shades: Colormap, values: Floats, title: str) -> None:
+    key = add_axes(figure, 0.3, 0.1, 3.2, 0.12)
+    places = (np.arange(SHADES) + 0.5) / SHADES
+    key.imshow(shades(places)[None], extent=(0, 1, 0, 1), aspect="auto", interpolation="none")
+    digits = max(2, 1 + math.ceil(math.log10(2 * abs(scale.high) / (scale.high - scale.low) + 1)))
+    inner = [float(f"{value:.{digits}g}") for value in scale.values(np.array([0.25, 0.5, 0.75]))]
+    ticks = [scale.low, *inner, scale.high]
+    texts = [f"{float(f'{tick:.{digits + 1}g}'):g}" for tick in ticks]
+    slack = 1e-3 * (scale.high - scale.low)
+    texts[0] = "≤ " * bool(values.min() < scale.low - slack) + texts[0]
+    texts[-1] = "≥ " * bool(values.max() > scale.high + slack) + texts[-1]
+    key.set_xticks(scale.places(ticks), texts)
+    key.set_yticks([])
+    key.spines[:].set_visible(False)
+    key.tick_params(labelsize=7.5, pad=1.5, length=2)
+    key.text(1.04, 0.4, title, va="center", fontsize=9)

@@ -34,7 +34,8 @@ class Results:
 
     Attributes:
         summary: What `result.json` holds.
-        tree: The tree; of a sample of trees, the one that is shown.
+        tree: The tree; of a sample of trees, the one that is shown. None only for a fit that was
+            saved without it.
         branches: Arrays with an entry for each node, on the branch above it. Its mean `speciation`,
             `extinction` and `net` rate are always there, and are NaN where unknown.
         tips: Those rates today, in the order of the tree's labels; and their `_sd`, if known.
@@ -45,7 +46,7 @@ class Results:
     """
 
     summary: dict[str, Any] = field(repr=False)
-    tree: DatedTree
+    tree: DatedTree | None
     branches: dict[str, NDArray[Any]] = field(repr=False)
     tips: dict[str, NDArray[Any]] = field(repr=False)
     posterior: "DataTree | None" = field(default=None, repr=False)
