@@ -92,16 +92,15 @@ def bare(text: str) -> str:
 def words(text: str, punctuation: str) -> list[str]:
     """The words, with their quotes, and each mark of `punctuation`. Comments are left out."""
     plain = rf"""[^\s{punctuation}\[\]'"][^\s{punctuation}\[\]]*+"""
-    pattern = rf"([{punctuation}]|{plain}|{QUOTED})|{COMMENT}|(\S)"
-    found = []
-    for word, stray in re.findall(pattern, text, re.ASCII):
-        if word:
-            found.append(word)
-        elif stray:
-            raise TreeError(
-                f"The text is not valid Newick or NEXUS: the {stray} after "
-                f"{''.join(found[-6:])[-60:]!r} has no partner. Check that the file is complete."
-            )
+    pattern = rf"{COMMENT}|([{punctuation}]|{plain}|{QUOTED}|\S)"
+    found = list(filter(None, re.findall(pattern, text, re.ASCII)))
+    if strays := {"[", "]", "'", '"'}.intersection(found):
+        place = min(map(found.index, strays))
+        before = "".join(found[max(place - 6, 0) : place])[-60:]
+        raise TreeError(
+            f"The text is not valid Newick or NEXUS: the {found[place]} after {before!r} has no "
+            "partner. Check that the file is complete."
+        )
     return found
 
 
