@@ -54,8 +54,11 @@ _WORDS = {
 
 def read_model_file(path: Path) -> dict[str, Any]:
     """`Model`'s arguments, `priors` as text, and the tips to `drop`."""
+    # Text copied from a web page brings no-break spaces, which TOML does not take for spaces.
+    if not (text := read_text(path).replace("\N{NO-BREAK SPACE}", " ")).strip():
+        raise InputError(f"{path} is empty. Write the model in it, or leave out --model.")
     try:
-        content = tomllib.loads(read_text(path))
+        content = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid TOML: {error}. Text goes in straight quotes, "

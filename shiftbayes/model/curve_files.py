@@ -6,8 +6,17 @@ import re
 from shiftbayes.errors import InputError, listing
 from shiftbayes.files import read_text
 from shiftbayes.model.curves import Curve
-from shiftbayes.model.rows import MISSING, SEPARATORS, cut, is_number, number, numbered_lines
+from shiftbayes.model.rows import (
+    MISSING,
+    SEPARATORS,
+    SPREADSHEET_ERROR,
+    cut,
+    is_number,
+    number,
+    numbered_lines,
+)
 
+Rows = list[tuple[int, list[str]]]
 _AGE_WORD, _AGE_HEADER, _THOUSANDS_OF_YEARS = (
     re.compile(rf"(?<![a-z])({words})(?![a-z])", re.IGNORECASE)
     for words in ("ages?|time", "ages?|time|ma|mya|myr|ka|kyr", "ka|kyr")
@@ -31,9 +40,7 @@ def read_curve(
     first = next((n for n, (_, cells) in enumerate(rows) if _is_data(cells)), None)
     if first is None:
         raise InputError(f"{path} has no row with an age and a value. Save two columns of numbers.")
-    headers = [cells for _, cells in rows[:first] if sum(map(bool, cells)) > 1]
-    named = [cells for cells in headers if any(map(_AGE_HEADER.search, cells))]
-    header, rows = (named or headers or [[]])[-1], rows[first:]
+    header, rows = _header(rows, first)
     age_place, value_place = _columns(header, [cells for _, cells in rows], column, path)
 
     for place in (age_place, value_place):
@@ -54,7 +61,23 @@ def read_curve(
     return Curve(ages, values, smooth=smooth)
 
 
-def _split(text: str) -> list[tuple[int, list[str]]]:
+def _header(rows: Rows, first: int) -> tuple[list[str], Rows]:
+    """The header, if any, and the rows of data. Faulty ones may precede the `first` sound one."""
+    above = [n for n in range(first) if sum(map(bool, rows[n][1])) > 1]
+    named = [n for n in above if any(map(_AGE_HEADER.search, rows[n][1]))]
+    worded = [n for n in above if not any(map(is_number, rows[n][1]))]
+    place = (named or worded or [-1])[-1]
+
+    def is_faulty(cells: list[str]) -> bool:
+        """Without a header above it, a word and a number may be a title."""
+        lacks_one = any(c.casefold() in MISSING or re.match(SPREADSHEET_ERROR, c) for c in cells)
+        return any(map(is_number, cells)) and (place >= 0 or lacks_one)
+
+    faulty = [row for row in rows[place + 1 : first] if is_faulty(row[1])]
+    return rows[place][1] if place >= 0 else [], faulty + rows[first:]
+
+
+def _split(text: str) -> Rows:
     """Numbered rows, cut at the first separator that makes most of them numbers."""
     lines = numbered_lines(text)
 

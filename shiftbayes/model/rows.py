@@ -2,17 +2,20 @@
 
 import csv
 import math
+import re
 
 from shiftbayes.errors import InputError
 
 SEPARATORS = "\t;|, "
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
+SPREADSHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL)!)"
+_ASIDE = re.compile(rf"\s*(?:(?!{SPREADSHEET_ERROR})#|```|sep=)")
 
 
 def numbered_lines(text: str) -> list[tuple[int, str]]:
     """The lines that are not empty, comments, code fences or Excel's "sep=" line."""
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
-    return [(n, line) for n, line in lines if not line.lstrip().startswith(("#", "```", "sep="))]
+    return [(n, line) for n, line in lines if not _ASIDE.match(line)]
 
 
 def cut(line: str, separator: str) -> list[str]:

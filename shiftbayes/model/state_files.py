@@ -141,10 +141,17 @@ def _check_marks(known: list[str], has_dash: bool, path: object) -> None:
             "for unknown."
         )
     cells = set(known)
+    codes = {cell for cell in cells if cell.isdigit()}
     decimals = all(re.fullmatch(r"\d+,0+", cell) for cell in known)
     for cell in known:
         if re.fullmatch(r"#.*[!?]", cell):
             raise InputError(f"{path} has the spreadsheet error {cell!r}. Write a state, or ?.")
+        remarked = re.fullmatch(r"(?:[a-z]+\.? +|~)(\d+)|(\d+) *[?*]", cell)
+        if remarked and len(codes) > 1 and (code := remarked[1] or remarked[2]) in codes:
+            raise InputError(
+                f"In {path}, {cell!r} may be the state {code} or another. Write {code}, a choice "
+                "such as 0&1, or ? for unknown."
+            )
         padded = re.fullmatch(r"0\d+", cell) and (cell.lstrip("0") or "0") in cells
         listed = "," in cell and all(
             part.strip().isdigit() or part.strip() in cells for part in cell.split(",")
