@@ -48,6 +48,40 @@ class Branches:
         order = np.flatnonzero(tips)[np.argsort(-self.shortfalls[tips], kind="stable")]
         return listing((self.shape.labels[tip] for tip in order), 3)
 
+    @property
+    def is_cladogram(self) -> bool:
+        """Whether the branches all have one length, which says nothing about time."""
+        return len(set(self.lengths[1:])) == 1
+
+    @cached_property
+    def level_from_midpoint(self) -> bool:
+        """Whether the tips would be level under another root.
+
+        They would if each is equally far from the tip that is farthest from it. That tip is one
+        end of the longest path.
+        """
+        from_one_end = self._distances(int(self.shortfalls.argmin()))
+        farthest = np.maximum(from_one_end, self._distances(int(from_one_end.argmax())))
+        return bool(np.ptp(farthest) <= ROUNDING * farthest.max() / 2)
+
+    def _distances(self, tip: int) -> NDArray[np.float64]:
+        """From `tip` to every tip."""
+        tips, node = self.shape.tip_nodes, self.shape.tip_nodes[tip]
+        lineage = np.flatnonzero(self.shape.clade_stops[: node + 1] > node)
+        starts_earlier = np.searchsorted(lineage, tips, side="right")
+        stops_later = np.searchsorted(-self.shape.clade_stops[lineage], -tips)
+        shared = lineage[np.minimum(starts_earlier, stops_later) - 1]
+        return self.depths[node] + self.depths[tips] - 2 * self.depths[shared]
+
+    @property
+    def is_misrooted(self) -> bool:
+        """Outgroups that all died at one time would look the same, so that case needs more."""
+        if not self.level_from_midpoint or self.is_cladogram:
+            return False
+        early = self.shortfalls[self.short(ROUNDING)]
+        staggered = len(early) > 2 and np.ptp(early) > 2 * ROUNDING * self.height
+        return bool(self.unrooted or self.shape.child_counts[0] > 2 or staggered)
+
     @cached_property
     def has_a_present(self) -> bool:
         """Whether more lineages end together at the greatest depth than chance would bring there.
@@ -55,6 +89,8 @@ class Branches:
         Near-identical sequences end together in an undated tree too, so they count as one.
         """
         living = ~self.short(ROUNDING)
+        if self.is_cladogram:
+            return False
         if 2 * living.sum() > self.shape.tips:
             return True
         parents, recent = self.shape.parents, self.depths > 0.99 * self.height
@@ -87,7 +123,7 @@ def check_depths(tree: Branches, share: float) -> list[str]:
 def fossils(tree: Branches, share: float) -> NDArray[np.bool_]:
     """The tips that end more than `share` of the height before the present."""
     short = tree.short(share)
-    if short.any() and not tree.has_a_present:
+    if short.any() and (tree.is_misrooted or not tree.has_a_present):
         raise TreeError(f"Fossils cannot be told from living tips here: {_cause(tree, share)}")
     return short
 
@@ -99,6 +135,17 @@ def _cause(tree: Branches, share: float) -> str:
     short = tree.short(share)
     extent = f"up to {spread:.4g}, or {spread / height:.2%} of the height"
     which = f"{short.sum()} of {tips} tips ({tree.names(short)})"
+    if tree.is_cladogram:
+        return (
+            "it is undated, for all its branches have the same length. Date it first or, if it is "
+            "the state that a chain started from, pass over it with --burn-in."
+        )
+    if spread > 10 * ROUNDING * height and tree.is_misrooted:
+        return (
+            f"it looks dated but unrooted, or rooted in the wrong place. {which} fall short by "
+            f"{extent}, yet all would be level from the tree's midpoint. Use the tree as the "
+            "dating program rooted it, or root it at its midpoint."
+        )
     if spread <= MOST_LEVELLED * height:
         level = f"level them with --level-tips {_enough(spread / height):g} (level_tips in Python)"
         found = f"{which} end short of the rest by {extent}, and rounding explains {ROUNDING:.1%}."
@@ -116,7 +163,7 @@ def _cause(tree: Branches, share: float) -> str:
             f"it has fossil tips. {which} end before the present by {extent}. The model is for "
             "living species: leave these out with --drop-fossils (drop_fossils=True), or select "
             "living ones with --clade or --drop."
-        )
+        ) + (" If they are alive, the root is misplaced." if tree.level_from_midpoint else "")
     beyond = np.median(tree.shortfalls) - tree.shortfalls
     if 2 * np.sum(abs(beyond) <= share * height) > tips > 3:
         long = beyond > share * height

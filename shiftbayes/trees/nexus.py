@@ -29,7 +29,8 @@ def nexus_entries(pieces: Iterator[bytes]) -> Iterator[Entry]:
             name = bare(head[1].decode(errors="replace")).strip("* \t\r\n")
             yield tree_entry(name, rest[head.end() :], ended, taxa.label)
         elif not ended:
-            _check_ending(statement, command)
+            if command in (b"taxlabels", b"translate"):
+                raise TreeError("The file ends inside a block, in its list of taxa. Use all of it.")
         elif command == b"begin":
             in_trees = rest[:5].lower() == b"trees"
             # With different lists of taxa in the file, a bare number could refer to either.
@@ -45,17 +46,6 @@ def nexus_entries(pieces: Iterator[bytes]) -> Iterator[Entry]:
                 "The file has a tree outside any TREES block. Put 'begin trees;' before its "
                 "trees, and 'end;' only after the last."
             )
-
-
-def _check_ending(rest: bytes, command: bytes) -> None:
-    """Trees must not vanish behind a quote or comment that is never closed."""
-    if b";" in rest:
-        raise TreeError(
-            "The text is not valid NEXUS: a quote or comment is never closed in the statement "
-            f"that starts {rest.strip()[:40].decode(errors='replace')!r}. Close it."
-        )
-    if command in (b"taxlabels", b"translate"):
-        raise TreeError("The file ends inside a block, in its list of taxa. Use the whole file.")
 
 
 @dataclass

@@ -22,8 +22,8 @@ def up_to(stops: str) -> str:
     return rf"""(?:[^{stops}\['"]++|{COMMENT}|{QUOTED}|(?<={_IN_A_WORD})['"])*+"""
 
 
-_STATEMENT = re.compile(f"{up_to(';')};".encode())
-_TREE_START = re.compile(rb"\s*+(?:tree\s|\(|\d++\t)", re.IGNORECASE)
+_STATEMENT = re.compile(up_to(";").encode())
+_TREE_START = re.compile(rb"\s*+(?:tree\s|\(|\[&R\]|\d++\t)", re.IGNORECASE)
 _EMPTY = re.compile(rb"(?:\s*+;)*+")
 _ASIDE = re.compile(f"{COMMENT}|{QUOTED}", re.ASCII)
 
@@ -38,6 +38,7 @@ def statements(pieces: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
             yield held[start:stop], True
             start = stop + 1
         elif ended:
+            _check_ending(held[start:])
             yield held[start:], False
             return
         else:
@@ -57,8 +58,18 @@ def _semicolon(held: bytes, start: int) -> int:
         and (held.find(b"'", start, stop) < 0 or held.count(b"'", start, stop) % 2 == 0)
     ):
         return stop
-    found = _STATEMENT.match(held, start)
-    return found.end() - 1 if found else -1
+    stop = _STATEMENT.match(held, start).end()  # type: ignore[union-attr]
+    return stop if held.startswith(b";", stop) else -1
+
+
+def _check_ending(rest: bytes) -> None:
+    """Trees must not vanish behind a quote or comment that is never closed."""
+    unclosed = rest[_STATEMENT.match(rest).end() :]  # type: ignore[union-attr]
+    if b";" in unclosed:
+        raise TreeError(
+            "The text is not valid Newick or NEXUS: the quote or comment that starts "
+            f"{unclosed[:40].decode(errors='replace')!r} is never closed. Close it."
+        )
 
 
 def _extended(rest: bytes, pieces: Iterator[bytes]) -> tuple[bytes, bool]:
