@@ -50,8 +50,12 @@ class Branches:
 
     @property
     def is_cladogram(self) -> bool:
-        """Whether the branches all have one length, which says nothing about time."""
-        return len(set(self.lengths[1:])) == 1
+        """Whether the branches have one length, which says nothing about time.
+
+        A chain's starting tree may have a few that differ.
+        """
+        alike = np.unique(self.lengths[1:], return_counts=True)[1].max() / len(self.lengths[1:])
+        return bool(alike == 1 or (alike > 0.9 and self.short(ROUNDING).mean() > 0.5))
 
     @cached_property
     def level_from_midpoint(self) -> bool:
@@ -137,7 +141,7 @@ def _cause(tree: Branches, share: float) -> str:
     which = f"{short.sum()} of {tips} tips ({tree.names(short)})"
     if tree.is_cladogram:
         return (
-            "it is undated, for all its branches have the same length. Date it first or, if it is "
+            "it is undated, for its branches have the same length. Date it first or, if it is "
             "the state that a chain started from, pass over it with --burn-in."
         )
     if spread > 10 * ROUNDING * height and tree.is_misrooted:

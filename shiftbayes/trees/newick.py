@@ -1,6 +1,6 @@
 """One tree in Newick, through DendroPy's parser.
 
-DendroPy's own tokenizer and nodes take five sixths of its time, so it is handed light ones.
+DendroPy's own tokenizer and nodes take most of its time and memory, so it is handed light ones.
 """
 
 import sys
