@@ -69,9 +69,17 @@ def product(left: Array, right: Array) -> Array:
 
 
 def solve_panels(
-    free: Array, constants: Array, places: Array, sampling: Array, edges: Array
+    free: Array,
+    constants: Array,
+    places: Array,
+    sampling: Array,
+    edges: Array,
+    tilts: Array | None = None,
 ) -> Panels:
-    """Between consecutive `edges`. The rates are `StateRates.of` `free` followed by `constants`."""
+    """Between consecutive `edges`. The rates are `StateRates.of` `free` followed by `constants`.
+
+    `tilts` weigh a history along a branch by exp(tilts @ its time in each state).
+    """
     rates = StateRates.of(jnp.concatenate([free, constants]), places)
     middles, widths = (edges[1:] + edges[:-1]) / 2, jnp.diff(edges)
     solve = differentiated_forwards(_survival) if len(free) else _survival
@@ -86,6 +94,8 @@ def solve_panels(
     def misfit(solution: Array) -> Array:
         slopes = product(growth[..., None, None], solution)
         slopes -= losses[..., None, None] * solution[:, :1] * solution
+        if tilts is not None:
+            slopes += (tilts[:, None] * (np.arange(states + 1) > 0))[..., None, None] * solution
         return solution - start - (slopes * widths[:, None] / 2) @ _FROM_MIDDLE
 
     # Derivatives come from the equations, so that no iterate need be kept.

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from shiftbayes.likelihood.state_root import Root, log_at_root
+from shiftbayes.likelihood.state_root import Root, log_at_root, root_weights
 
 BATCH = 16
 
@@ -48,13 +48,29 @@ def _prune_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     value, (by_partial, by_root) = jax.value_and_grad(log_at_root, (0, 1))(
         partials[splits.count - 1], root
     )
-    below = jnp.moveaxis(partials[splits.children], -1, 0)
-    sisters = _carried(branches, below)[:, ::-1] / sums
-    outside = _downwards(branches * sisters[:, None], by_partial, splits).T
-    outside = jnp.where(jnp.arange(len(sums)) < splits.count, outside[:, None] * sisters, 0.0)
-    slope = (outside[:, None] * below * tangents[0]).sum()
+    slope = (_by_branches(branches, partials, sums, by_partial, splits) * tangents[0]).sum()
     slope += sum(jnp.vdot(*pair) for pair in zip(by_root, tangents[1], strict=True))
     return value + _log_scale(sums, splits), slope
+
+
+def branch_slopes(branches: Array, root: Root, splits: Splits) -> Array:
+    """The derivatives of log(sum_i w_i D_i) in `branches`, with the root's weights w held.
+
+    Times `branches`, they are the chances of each pair of states at a branch's top and bottom.
+    """
+    partials, sums = _upwards(branches, splits)
+    weights = root_weights(partial := partials[splits.count - 1], root)
+    return _by_branches(branches, partials, sums, weights / (weights @ partial), splits)
+
+
+def _by_branches(
+    branches: Array, partials: Array, sums: Array, at_root: Array, splits: Splits
+) -> Array:
+    below = jnp.moveaxis(partials[splits.children], -1, 0)
+    sisters = _carried(branches, below)[:, ::-1] / sums
+    outside = _downwards(branches * sisters[:, None], at_root, splits).T
+    outside = jnp.where(jnp.arange(len(sums)) < splits.count, outside[:, None] * sisters, 0.0)
+    return outside[:, None] * below
 
 
 def _carried(matrices: Array, vectors: Array) -> Array:

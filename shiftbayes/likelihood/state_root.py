@@ -21,10 +21,14 @@ class Root(NamedTuple):
     splitting: Array
 
 
+def root_weights(partial: Array, root: Root) -> Array:
+    total = partial.sum()
+    return root.weights + root.observed * partial / jnp.where(total == 0, 1.0, total)
+
+
 def log_at_root(partial: Array, root: Root) -> Array:
     """log(sum_i w_i D_i / sum_i w_i splitting_i)."""
-    total = partial.sum()
-    weights = root.weights + root.observed * partial / jnp.where(total == 0, 1.0, total)
+    weights = root_weights(partial, root)
     likelihood = weights @ partial
     chance = jnp.where(likelihood == 0, 1.0, weights @ root.splitting)
     return jnp.log(likelihood / chance)

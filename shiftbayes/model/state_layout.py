@@ -17,17 +17,21 @@ ROUGH_SHARE = 0.7
 
 
 class Bifurcations(NamedTuple):
-    """The splits in two, children first. A child below 0 is tip -1 - child."""
+    """The splits in two, children first. A child below 0 is tip -1 - child.
+
+    `nodes` has each of the tree's nodes as such a child.
+    """
 
     children: NDArray[np.intp]
     ages: Floats
+    nodes: NDArray[np.intp]
 
 
 def bifurcations(tree: DatedTree) -> Bifurcations:
     """A polytomy becomes a balanced clade whose inner branches have no length."""
     waiting: dict[int, list[int]] = {}
     pairs: list[tuple[int, int]] = []
-    ages, heights = [], dict[int, int]()
+    ages, nodes, heights = [], [], dict[int, int]()
     tip, rng = -tree.tips, np.random.default_rng(0)
     for node, parent in reversed(list(enumerate(tree.parents.tolist()))):
         if (queue := waiting.pop(node, None)) is None:
@@ -41,11 +45,14 @@ def bifurcations(tree: DatedTree) -> Bifurcations:
             pairs.append((left, right))
             ages.append(tree.ages[node])
         waiting.setdefault(parent, []).append(queue[-1])
+        nodes.append(queue[-1])
     order = np.argsort(list(heights.values()), kind="stable")
-    children, places = np.array(pairs)[order].T, np.argsort(order)
-    return Bifurcations(
-        np.where(children < 0, children, places[np.maximum(children, 0)]), np.array(ages)[order]
+    places = np.argsort(order)
+    children, by_node = (
+        np.where(one < 0, one, places[np.maximum(one, 0)])
+        for one in (np.array(pairs)[order].T, np.array(nodes[::-1]))
     )
+    return Bifurcations(children, np.array(ages)[order], by_node)
 
 
 def splits_of(tree: Bifurcations, tips: Floats) -> Splits:
