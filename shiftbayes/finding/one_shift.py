@@ -68,15 +68,17 @@ class Integrands:
 
     def log_evidence_without_shift(self) -> tuple[float, float]:
         """And its error."""
+        found = RateIntegrals(self.without_shift())
+        return float(found.logs[0]), float(found.errors[0])
+
+    def without_shift(self) -> Integrand:
+        """Nee's likelihood, as one branch at one age."""
 
         def founders(_: Indices, *rates: Floats) -> Floats:
             return by_rates(partial(origin_table, *self._founders), *rates)[None]
 
         prior, (first, stop) = self._setting.main_prior, np.array([[0], [1]])
-        found = RateIntegrals(
-            Integrand(prior, self._weights.inside, self._splits, first, stop, 1, founders)
-        )
-        return float(found.logs[0]), float(found.errors[0])
+        return Integrand(prior, self._weights.inside, self._splits, first, stop, 1, founders)
 
     def shifted(self, ages: Floats, first: Indices, stop: Indices) -> Integrand:
         """g_S(s) / W_S(s), times lambda_S g_S for each split of the clade."""

@@ -4,14 +4,17 @@ Every branch starts on one grid that covers the prior. Those that it does not re
 where their posteriors lie, and each group goes on to a grid of its own.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import BarycentricInterpolator
+from scipy.interpolate import BarycentricInterpolator, CubicSpline
 
+from shiftbayes.finding.bands import with_net
 from shiftbayes.finding.rate_prior import RatePrior
 from shiftbayes.model.age_rules import Floats
 
@@ -22,6 +25,7 @@ PANELS, MOST_PANELS, MOST_LEVELS = 48, 192, 40
 AGREEMENT = 0.03  # of a rule with every second node; its own error is far smaller
 LARGEST_SHARE, TAIL = 0.4, 1e-6  # of an integral, in one line of the grid
 BLOCK = 1_000_000  # numbers in one table of branches by rates
+CLOUD_SIDE = 200  # points, for the whole of a posterior
 
 
 class Integrand(NamedTuple):
@@ -42,9 +46,18 @@ class Integrand(NamedTuple):
     log_gentle: Table | None = None
 
 
-class _Rule(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Rule:
     box: Floats  # the lower and the upper end of x, and then of y
     panels: int = PANELS
+    gentle: dict[int, Floats] = field(default_factory=dict)  # by age, before it is interpolated
+
+
+class Cloud(NamedTuple):
+    """A posterior as weighted points. `rates` has a row for speciation and one for extinction."""
+
+    rates: Floats
+    weights: Floats
 
 
 @cache
@@ -100,12 +113,64 @@ class _Grid:
         if len(new := ages[~self._known[ages]]):
             counts = np.minimum(6 + 2 * np.diff(self.rule.box).ravel(), 40).astype(int)
             x, y = (_fejer(count + 1)[0] for count in counts)
-            values = table(new, *self._rates_at(x, y)[0]).reshape(-1, len(x), len(y))
+            kept = self.rule.gentle
+            if unknown := [age for age in new.tolist() if age not in kept]:
+                found = table(np.array(unknown), *self._rates_at(x, y)[0])
+                kept.update(zip(unknown, found, strict=True))
+            values = np.reshape([kept[age] for age in new.tolist()], (-1, len(x), len(y)))
             nodes = _fejer(self.rule.panels)[0]
             across, up = (BarycentricInterpolator(s, np.eye(len(s)), rng=0)(nodes) for s in (x, y))
             self._gentle[new] = (across @ values @ up.T).reshape(len(new), -1)
             self._known[new] = True
         return self._gentle[ages]
+
+    def cloud(self, masses: Floats) -> Cloud:
+        """From `masses` at the nodes, which are too far apart for a quantile or a density.
+
+        The nodes are evenly spaced in an angle, in which the masses' square root is smooth.
+        """
+        panels, side = self.rule.panels, 12 + int(CLOUD_SIDE * np.sqrt(masses.sum()))
+        roots = np.pad(np.sqrt(masses.clip(0)).reshape(panels - 1, -1), 1)
+        angles, places = np.linspace(0, np.pi, panels + 1), []
+        for axis in (0, 1):
+            heavy = np.flatnonzero(roots.max(axis=1 - axis) > 1e-4 * roots.max())
+            fine = np.linspace(angles[heavy[0] - 1], angles[heavy[-1] + 1], side + 2)[1:-1]
+            roots = CubicSpline(angles, roots, axis=axis)(fine)
+            places.append((1 - np.cos(fine)) / 2)
+        weights = roots.ravel() ** 2
+        return Cloud(self._rates_at(*places)[0], weights * masses.sum() / weights.sum())
+
+
+class _Table(NamedTuple):
+    """Some `rows` of a block of branches. The ages that each has `needed` go to `places`."""
+
+    rows: Indices
+    terms: Floats
+    factors: Floats
+    age_scales: Floats
+    needed: NDArray[np.bool_]
+    places: Indices
+
+    def mixed(self, shares: Floats) -> Floats:
+        """By branch and node, the posteriors at its ages, times their `shares` and summed."""
+        weights = np.zeros((*shares.shape[:-1], *self.needed.shape))
+        weights[..., self.needed] = shares / (self.terms @ self.factors.T)[self.needed]
+        return weights @ self.factors * self.terms
+
+    def drawn(self, places: Indices, levels: Floats) -> Indices:
+        """A node from the posterior at each of `places`."""
+        order = np.argsort(self.places)
+        cells = np.argwhere(self.needed)[order[np.searchsorted(self.places[order], places)]]
+        totals = np.cumsum(self.terms[cells[:, 0]] * self.factors[cells[:, 1]], axis=1)
+        return np.sum(totals < levels[:, None] * totals[:, -1:], axis=1)
+
+
+class RatePosterior(NamedTuple):
+    """`sums` are by row of shares, branch, first or second power, and rate, the net one too."""
+
+    sums: Floats
+    cloud: Cloud
+    draws: Floats
 
 
 class RateIntegrals:
@@ -125,16 +190,12 @@ class RateIntegrals:
         ends = np.quantile(prior.plane.point(*prior.draws), [0.001, 0.999], axis=1).T
         box = ends + np.diff(ends) * [-0.3, 0.3]
         box[1] = 0.0, box[1, 1] + 1
-        branches = np.flatnonzero(counts)
-        branches = branches[np.lexsort((integrand.stop[branches], integrand.first[branches] // 16))]
+        branches = self._ordered(np.flatnonzero(counts))
         pending = [(_Rule(box), branches, 0)] if len(branches) else []
         while pending:
             rule, branches, level = pending.pop()
-            grid, size = _Grid(integrand, rule), BLOCK // rule.panels**2
-            parts = [
-                self._integrate(grid, block, level == MOST_LEVELS)
-                for block in np.split(branches, range(size, len(branches), size))
-            ]
+            grid, last = _Grid(integrand, rule), level == MOST_LEVELS
+            parts = [self._integrate(grid, block, last) for block in _blocks(branches, rule)]
             left, boxes = map(np.concatenate, zip(*parts, strict=True))
             if report:
                 report(len(branches) - len(left))
@@ -142,12 +203,56 @@ class RateIntegrals:
 
     def mean_rates(self, branch: int, shares: Floats) -> Floats:
         """The posterior means of speciation and extinction, given the `shares` of its ages."""
-        branches, integrand = np.array([branch]), self._integrand
-        grid = _Grid(integrand, self._rules[branch])
-        terms, _ = grid.terms(branches)
-        ages = np.arange(integrand.first[branch], integrand.stop[branch])
-        joint = terms * grid.factors(ages, terms, gentle=True)[0]
-        return grid.rates @ (shares / joint.sum(axis=1) @ joint)
+        grid, branches = _Grid(self._integrand, self._rules[branch]), np.array([branch])
+        (table,) = self._tables(grid, branches, grid.terms(branches)[0])
+        return grid.rates @ table.mixed(shares)[0]
+
+    def posterior(
+        self, branches: Indices, shares: Floats, picks: Indices, levels: Floats
+    ) -> RatePosterior:
+        """Of the rates, given a shift on one of `branches`.
+
+        Args:
+            branches: Those that are not negligible.
+            shares: Rows of weights for the `logs`. The first is their posterior probability.
+            picks: Places among the `logs`, at each of which rates are drawn.
+            levels: The draws' uniform random numbers.
+        """
+        sums, clouds = np.zeros((len(shares), len(self.starts), 2, 3)), []
+        drawn, by_rule = np.empty((2, len(picks))), defaultdict(list)
+        for branch in self._ordered(branches).tolist():
+            by_rule[self._rules[branch]].append(branch)
+        for rule, own in by_rule.items():
+            grid = _Grid(self._integrand, rule)
+            rates, masses = with_net(grid.rates), np.zeros(len(grid.halved))
+            for block in _blocks(np.array(own), rule):
+                for table in self._tables(grid, block, grid.terms(block)[0]):
+                    joint = table.mixed(shares[:, table.places])
+                    found = joint @ np.vstack([rates, rates**2]).T
+                    sums[:, block[table.rows]] = found.reshape(len(shares), -1, 2, 3)
+                    masses += joint[0].sum(axis=0)
+                    here = np.isin(picks, table.places)
+                    drawn[:, here] = grid.rates[:, table.drawn(picks[here], levels[here])]
+            clouds.append(grid.cloud(masses))
+        return RatePosterior(sums, Cloud(*map(np.hstack, zip(*clouds, strict=True))), drawn)
+
+    def _ordered(self, branches: Indices) -> Indices:
+        """So that a block of them needs few ages."""
+        first, stop = self._integrand.first[branches], self._integrand.stop[branches]
+        return branches[np.lexsort((stop, first // 16))]
+
+    def _tables(self, grid: _Grid, branches: Indices, terms: Floats) -> Iterator[_Table]:
+        """One for each sampling fraction among the branches."""
+        first, stop = self._integrand.first[branches], self._integrand.stop[branches]
+        kinds = first // self._integrand.ages
+        for alike in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
+            ages = np.arange(first[alike].min(), stop[alike].max())
+            needed = (first[alike, None] <= ages) & (ages < stop[alike, None])
+            ages, needed = ages[needed.any(axis=0)], needed[:, needed.any(axis=0)]
+            rows, columns = np.nonzero(needed)
+            places = (self.starts[branches] - first)[alike][rows] + ages[columns]
+            own = terms if len(alike) == len(terms) else terms[alike]
+            yield _Table(alike, own, *grid.factors(ages, own, gentle=True), needed, places)
 
     def _integrate(self, grid: _Grid, branches: Indices, last: bool) -> tuple[Indices, Floats]:
         """Record the integrals that the grid resolves. Returns the others, and their boxes."""
@@ -169,20 +274,18 @@ class RateIntegrals:
         rough = spills | (np.max(lines, axis=(1, 2)) > LARGEST_SHARE)
         settled = (errors < AGREEMENT) | (grid.rule.panels == MOST_PANELS)
         done = (~rough & settled) | last
-        kinds = first // self._integrand.ages
-        for alike in (done & (kinds == kind) for kind in np.unique(kinds[done])):
-            ages = np.arange(first[alike].min(), stop[alike].max())
-            needed = (first[alike, None] <= ages) & (ages < stop[alike, None])
-            ages, needed = ages[needed.any(axis=0)], needed[:, needed.any(axis=0)]
-            factors, age_scales = grid.factors(ages, terms[alike], gentle=True)
-            logs = np.log(terms[alike] @ factors.T) + scales[alike, None] + age_scales
-            rows, columns = np.nonzero(needed)
-            places = (self.starts[branches] - first)[alike][rows] + ages[columns]
-            self.logs[places] = logs[rows, columns]
+        for table in self._tables(grid, branches[done], terms[done]):
+            logs = np.log(table.terms @ table.factors.T) + scales[done][table.rows, None]
+            self.logs[table.places] = (logs + table.age_scales)[table.needed]
         self.errors[branches[done]] = np.where(rough, np.maximum(errors, 1.0), errors)[done]
         for branch in branches[done]:
             self._rules[branch] = grid.rule
         return branches[~done], boxes[~done]
+
+
+def _blocks(branches: Indices, rule: _Rule) -> list[Indices]:
+    size = BLOCK // rule.panels**2
+    return np.split(branches, range(size, len(branches), size))
 
 
 def _boxes(lines: Floats, rule: _Rule) -> tuple[Floats, NDArray[np.bool_]]:

@@ -14,6 +14,7 @@ from shiftbayes.finding.age_panels import AgePanels
 from shiftbayes.finding.findings import Finding, Group, finding_of, groups_of
 from shiftbayes.finding.one_shift import Integrands
 from shiftbayes.finding.rate_integrals import RateIntegrals
+from shiftbayes.finding.scan_rates import Places, ScanAverages, ScanRates, shares_of_ages
 from shiftbayes.finding.setting import Setting
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
@@ -36,7 +37,9 @@ class Scan:
             `probability` of the shift, the same `given_shift`, its `prior` probability, and the
             `log_bayes_factor` of a shift there over no shift.
         converged: Whether the integrals passed their checks; `verdict` says so in words.
-        summary: What `result.json` holds, with the posterior of the shift's `age`.
+        summary: What `result.json` holds, with the posterior of the shift's `age`, and the
+            `rate_posteriors` given that it is on the best candidate's branch.
+        rates: Averaged over no shift and every branch. `results_of` lays them out.
     """
 
     log_bayes_factor: float
@@ -47,6 +50,7 @@ class Scan:
     branches: dict[str, Floats] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
     setting: Setting = field(repr=False)
+    rates: ScanRates = field(repr=False)
 
     def model(self) -> Model:
         """The best candidate as a shift of unknown age, for `sample` or `maximize`."""
@@ -112,6 +116,7 @@ def scan(
             f"not use these numbers. {remedy}"
         )
         warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
+    rates, densities = found.rates(groups[0].branches[0])
     summary = {
         "converged": converged,
         "verdict": verdict,
@@ -121,11 +126,11 @@ def scan(
         "shifts": list(map(asdict, shifts)),
         "candidates": list(map(asdict, candidates)),
         "age": found.age_posterior(),
+        "rate_posteriors": densities,
         **setting.record("scan", 0),
     }
-    return Scan(
-        found.log_bayes_factor, shifts, converged, verdict, candidates, branches, summary, setting
-    )
+    verdicts = found.log_bayes_factor, shifts, converged, verdict
+    return Scan(*verdicts, candidates, branches, summary, setting, rates)
 
 
 class _Integrated:
@@ -140,7 +145,8 @@ class _Integrated:
                 "No branch can have a shift and leave every founding lineage unshifted tips. "
                 "Use condition 'subclade'."
             )
-        log_null, self.null_error = integrands.log_evidence_without_shift()
+        self._null = RateIntegrals(integrands.without_shift())
+        log_null, self.null_error = float(self._null.logs[0]), float(self._null.errors[0])
         ages, done = (panels.ages, 2 * panels.first, 2 * panels.stop), 0
         with progress_bar(progress) as report:
 
@@ -168,14 +174,20 @@ class _Integrated:
         best, shares = group.branches[0], self._setting.shares[group.branches]
         pieces = np.flatnonzero(self._branches == best)
         chances = np.exp(self._logs[pieces] - self.by_branch[best])
-        middles = self._middles[pieces]
-        at_ages = (chances[:, None] * np.column_stack([1 - middles, middles])).ravel()
+        at_ages = shares_of_ages(chances, self._middles[pieces])
         factor = float(logsumexp(self.by_branch[group.branches]) - np.log(shares.sum()))
         return finding_of(
             *(group._replace(log_bayes_factor=factor), self._setting.tree, probabilities),
             self._age(pieces, chances)[0],
             *(regime.mean_rates(best, at_ages) for regime in self._regimes),
         )
+
+    def rates(self, best: int) -> tuple[ScanRates, dict[str, Any]]:
+        """The averaged rates, and the `rate_posteriors` given a shift on the `best` branch."""
+        chances = np.exp(self._logs - self.log_bayes_factor)
+        places = Places(self._branches, self._young, self._old, self._middles, chances)
+        averages = ScanAverages(self._setting, places, self._null, self._regimes)
+        return averages.rates(float(expit(self.log_bayes_factor)), best)
 
     def age_posterior(self) -> dict[str, Any]:
         chances = np.exp(self._logs - self.log_bayes_factor)

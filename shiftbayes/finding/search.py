@@ -91,7 +91,8 @@ class Search:
             | {n: v.reshape(shape) for n, v in rates.items()},
             "sample_stats": {"tree_log_likelihood": draws.log_likelihoods},
         }
-        data = from_dict(groups, sample_dims=["chain", "draw"])
+        prior = dict(zip(rates, self.setting.main_prior.draws[:, None], strict=True))
+        data = from_dict(groups | {"prior": prior}, sample_dims=["chain", "draw"])
         columns = dict(zip(("in_chain", "in_draw"), np.divmod(draws.owners, shape[1]), strict=True))
         columns |= {"node": draws.nodes, "age": draws.ages}
         columns |= {"speciation": draws.speciation, "extinction": draws.extinction}
