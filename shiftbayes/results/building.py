@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from xarray import DataTree
 
 from shiftbayes.errors import InputError
-from shiftbayes.finding.bands import named
 from shiftbayes.finding.scan import Scan
 from shiftbayes.finding.search import Search
 from shiftbayes.inference.bootstrap import Bootstrap
+from shiftbayes.inference.diversity import diversity_through_time
 from shiftbayes.inference.maximum_likelihood import Maximum
 from shiftbayes.inference.shift_test import ShiftTest
 from shiftbayes.inference.summary import summarize, with_test
@@ -18,7 +17,7 @@ from shiftbayes.results.curves import through_time
 from shiftbayes.results.fitted import Fitted
 from shiftbayes.results.found import parts_of_scan, parts_of_search
 from shiftbayes.results.parts import Parts
-from shiftbayes.results.results import Curves, Results
+from shiftbayes.results.results import Results
 from shiftbayes.results.shifted import parts_of_shifts
 from shiftbayes.trees.dated_tree import DatedTree
 
@@ -62,13 +61,14 @@ def results_of(
         )
     fitted = Fitted(fit.maximum if isinstance(fit, Bootstrap) else fit, model)
     summary = with_test(summarize(fit), test) if test else summarize(fit)
-    if model.states or model.dependent or model.unmapped_shift:
-        branches, tips = (
-            named(np.full((3, size), np.nan)) for size in (len(fitted.tops), model.tree.tips)
-        )
-        curve = Curves(np.array([fitted.tops[0], 0.0]), np.full((1, 3, 2), np.nan))
-        return _assembled(summary, model.tree, Parts(branches, tips, {"": curve}, []), posterior)
-    return _assembled(summary, model.tree, parts_of_shifts(fitted), posterior)
+    if model.dependent and fitted.identified:
+        given = fitted.maximum.params if fitted.maximum else posterior
+        summary["diversity"] = diversity_through_time(model, given)  # type: ignore[arg-type]
+    if not model.states:
+        return _assembled(summary, model.tree, parts_of_shifts(fitted), posterior)
+    from shiftbayes.results.states import parts_of_states  # its ODE library is slow to load
+
+    return _assembled(summary, model.tree, parts_of_states(fitted), posterior)
 
 
 def _assembled(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from shiftbayes.errors import InputError, listing
 from shiftbayes.finding.bands import band
+from shiftbayes.inference.importance import draw_check
 from shiftbayes.inference.maximum_likelihood import Maximum
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 Indices = NDArray[np.intp]
 BLOCK = 1_000_000  # numbers in one table of draws by ages
+CHECKED_DRAWS = 200
 
 
 class Fitted:
@@ -33,11 +36,11 @@ class Fitted:
     def __init__(self, fit: "DataTree | Maximum", model: Model) -> None:
         self.model, self.tree, names = model, model.tree, model.parameters.free_names
         self.maximum = fit if isinstance(fit, Maximum) else None
+        self.record = fit.record if isinstance(fit, Maximum) else json.loads(fit.attrs["record"])
+        _check_model(self.record, model)
         if isinstance(fit, Maximum):
-            _check_model(fit.record, model)
             self.points = np.array([[fit.params[name] for name in names]], float)
         else:
-            _check_model(json.loads(fit.attrs["record"]), model)
             draws = fit["posterior"].variables
             self.points = np.array([draws[name].to_numpy().ravel() for name in names]).T
         self.every = np.arange(len(self.points))
@@ -48,6 +51,16 @@ class Fitted:
 
     def evenly(self, most: int) -> Indices:
         return np.linspace(0, self.every[-1], min(most, len(self.every))).round().astype(int)
+
+    @property
+    def identified(self) -> bool:
+        return not np.isnan(self.points).any()
+
+    @cached_property
+    def likelihood(self) -> Any:
+        """The model's, made fine enough for the draws."""
+        points = self.points[self.evenly(CHECKED_DRAWS)]
+        return self.model.refined_for(points, draw_check(self.model).error).likelihood_function
 
     def spread(self, draws: Floats, parameter: str | None = None) -> dict[str, float]:
         """An estimate and any interval. A maximum has one only if the value is a `parameter`."""

@@ -4,33 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from shiftbayes.finding.averages import curve_ages, rate_curves
+from shiftbayes.finding.averages import rate_curves
 from shiftbayes.finding.bands import band, named, with_net
 from shiftbayes.finding.scan import Scan
 from shiftbayes.finding.search import Search
 from shiftbayes.model.shift import MAIN
-from shiftbayes.results.parts import Parts
+from shiftbayes.results.parts import Parts, tip_columns
 from shiftbayes.results.regime_rows import Row, regime_row, with_clades
 from shiftbayes.results.results import WHOLE_TREE, Curves
 from shiftbayes.trees.clades import common_ancestor
+
+SCAN_NOTE = "These curves come from a few hundred draws. The scan's other numbers are integrals."
 
 
 def parts_of_search(search: Search) -> Parts:
     draws = search.draws
     rates = with_net(np.array([draws.speciation, draws.extinction]))
-    rows = _rows(search, lambda node: list(map(band, rates[:, draws.nodes == node])))
+    # Of two shifts on one branch, the younger's regime is the one that reaches the clade.
+    reaching = np.ones(len(draws.nodes), bool)
+    reaching[draws.parents[(draws.nodes >= 0) & (draws.nodes[draws.parents] == draws.nodes)]] = (
+        False
+    )
+    rows = _rows(search, lambda node: list(map(band, rates[:, reaching & (draws.nodes == node)])))
     curves = {WHOLE_TREE: Curves(*rate_curves(search.setting, draws))}
     return Parts(dict(search.branches), dict(search.tips), curves, rows)
 
 
 def parts_of_scan(scan: Scan) -> Parts:
-    tree, ages = scan.setting.tree, curve_ages(scan.setting.origin_age)
-    return Parts(
-        scan.branches | named(np.full((3, len(tree.ages)), np.nan)),
-        named(np.full((3, tree.tips), np.nan)),
-        {WHOLE_TREE: Curves(ages, np.full((1, 3, len(ages)), np.nan))},
-        _rows(scan, lambda _: [{"estimate": np.nan} for _ in range(3)]),
-    )
+    rates = scan.rates
+    rows = _rows(scan, lambda node: rates.main if node < 0 else rates.shifted)
+    branches, tips = scan.branches | named(rates.branches), tip_columns(rates.tips, spread=True)
+    return Parts(branches, tips, {WHOLE_TREE: Curves(*rates.curves)}, rows, SCAN_NOTE)
 
 
 def _rows(found: Scan | Search, rates_of: Any) -> list[Row]:

@@ -9,7 +9,7 @@ from shiftbayes.model.age_rules import Floats
 
 
 @cache
-def _gauss(order: int) -> tuple[Floats, Floats]:
+def _gauss(order: int) -> tuple[Floats, Any]:
     """Nodes on [0, 1], and the matrix from values there to a polynomial's coefficients."""
     nodes = (1 + np.polynomial.legendre.leggauss(order)[0]) / 2
     return nodes, np.linalg.inv(np.vander(nodes, increasing=True)).T

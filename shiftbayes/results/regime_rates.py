@@ -1,7 +1,9 @@
 """One regime's speciation and extinction against age, for many draws at once."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +49,7 @@ class RegimeRates:
             if np.isfinite(rows).all():
                 return function.rates(ages, rows.T.reshape(len(draws), len(rate.names)))
             return np.full((len(draws), len(ages)), np.nan)
-        return _by_piece(rate, ages, len(draws), lambda *one: self._driven(*one, draws))
+        return _by_piece(rate, ages, len(draws), partial(self._driven, draws=draws))
 
     def _driven(self, piece: Piece, driver: Floats, draws: Indices) -> Floats:
         levels = self.fitted.values[piece.level][draws, None]
@@ -86,24 +88,33 @@ class RegimeRates:
         slopes = np.nan_to_num(self.fitted.values[piece.slope], posinf=0) if piece.slope else 0.0
         return max(math.ceil(min(np.max(abs(slopes)) * span / STEEPEST, MOST_PANELS)), 1)
 
-    def panels(self, young: float, old: float) -> Panels:
-        """On which the rates between two ages are polynomials, to about seven digits."""
-        old = max(old, young + 1e-9 * self.oldest)
-        edges = np.union1d(
-            [young, old], self.corners[(young < self.corners) & (self.corners < old)]
-        )
-        parts = np.ones(len(edges) - 1, int)
+    def parts(self, edges: Floats) -> Indices:
+        """How many panels each span between `edges` needs, if none holds a corner."""
+        parts = np.ones(len(edges) - 1)
         for rate in self.pair:
             if rate.law.function:
-                shares = np.diff(edges) / (old - young)
-                parts = np.maximum(parts, np.ceil(FUNCTION_PANELS * shares).astype(int))
+                parts = np.maximum(parts, FUNCTION_PANELS * np.diff(edges) / np.ptp(edges))
             changes = abs(np.diff(rate.law.drive(edges)))
             for piece in rate.pieces if changes.any() else ():
-                needed = self._needed(piece, changes.max()) * changes / changes.max()
-                parts = np.maximum(parts, np.ceil(needed).astype(int))
-        marks = np.append(0, parts.cumsum())
-        edges = np.unique(np.interp(np.arange(marks[-1] + 1), marks, edges))
-        return Panels(edges, 1 if self.stepwise else ORDER)
+                needed = self._needed(piece, changes.max())
+                parts = np.maximum(parts, needed * (changes / changes.max()))
+        return np.ceil(parts).astype(int)
+
+    def area(self, young: Any, old: Any) -> Any:
+        """The mean of each rate's integral between two ages, which may differ between draws."""
+        young, old = np.broadcast_arrays(np.atleast_1d(young), old)
+        if np.isnan(young + old).any():
+            return np.nan
+        if np.all(young == old):
+            return 0.0
+        panels, total = panels_of([self], young.min(), old.max()), 0.0
+        if np.ptp(young) == np.ptp(old) == 0:
+            means = panels.means(self.mean(panels.ages)[:, None], young[:1], old[:1])
+            return means[:, 0] * (old[0] - young[0])
+        for draws in blocks(self.draws, len(panels.ages)):
+            values, rows = self.at(panels.ages, draws), np.arange(len(draws))
+            total += panels.means(values, young[draws], old[draws], rows) @ (old - young)[draws]
+        return total / len(self.draws)
 
     @property
     def parameters_today(self) -> list[str | None]:
@@ -112,6 +123,16 @@ class RegimeRates:
         return [
             r.pieces[-1].level if one else None for r, one in zip(self.pair, plain, strict=True)
         ]
+
+
+def panels_of(regimes: Sequence[RegimeRates], young: float, old: float) -> Panels:
+    """On which their rates between two ages are polynomials, to about seven digits."""
+    old = max(old, young + 1e-9 * regimes[0].oldest)
+    corners = np.concatenate([regime.corners for regime in regimes])
+    edges = np.union1d([young, old], corners[(young < corners) & (corners < old)])
+    marks = np.append(0, np.max([regime.parts(edges) for regime in regimes], axis=0).cumsum())
+    edges = np.unique(np.interp(np.arange(marks[-1] + 1), marks, edges))
+    return Panels(edges, 1 if all(regime.stepwise for regime in regimes) else ORDER)
 
 
 def _by_piece(

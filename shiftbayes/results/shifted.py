@@ -10,33 +10,43 @@ from shiftbayes.finding.bands import named, with_net
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.curves import Curve
 from shiftbayes.model.placement import owners
-from shiftbayes.model.shift import MappedShift
-from shiftbayes.results.fitted import Fitted, blocks
+from shiftbayes.model.shift import MAIN, MappedShift
+from shiftbayes.results.dependent import DEPENDENT_NOTE, dependent_rates
+from shiftbayes.results.fitted import Fitted
 from shiftbayes.results.parts import Parts, lineages_at, moments, tip_columns
-from shiftbayes.results.regime_rates import RegimeRates
+from shiftbayes.results.regime_rates import RegimeRates, panels_of
 from shiftbayes.results.regime_rows import Row, regime_row, with_clades
 from shiftbayes.results.results import WHOLE_TREE, Curves
+from shiftbayes.results.unnamed import UNNAMED_NOTE, UnnamedLineage
 
-CURVE_DRAWS = 500
+CURVE_DRAWS, DEPENDENT_DRAWS = 500, 200
 STEP_AGES, TREND_AGES, CURVE_AGES = 11, 101, 401
 
 
 def parts_of_shifts(fitted: Fitted) -> Parts:
-    model, shown = fitted.model, fitted.evenly(CURVE_DRAWS)
+    model, tree = fitted.model, fitted.tree
+    shown = fitted.evenly(DEPENDENT_DRAWS if model.dependent else CURVE_DRAWS)
     regimes = {name: RegimeRates(fitted, name) for name in model.laws}
-    numbers = owners(model.shifts, fitted.tree)
+    regimes |= dependent_rates(fitted, shown)
+    numbers, ages = owners(model.shifts, tree), curve_ages(fitted.tops[0])
     today = [with_net(one.at(np.zeros(1), one.draws)[..., 0]) for one in regimes.values()]
     branches = _branch_rates(fitted, regimes, numbers)
-    tips = np.stack(list(map(moments, today)), axis=-1)[..., numbers[fitted.tree.tip_nodes]]
-    ages = curve_ages(fitted.tops[0])
+    tips = np.stack(list(map(moments, today)), axis=-1)[..., numbers[tree.tip_nodes]]
     curve = _tree_curve(fitted, regimes, numbers, ages, shown)
-    names = np.array(list(regimes))[numbers]
+    names, notes = np.array(list(regimes))[numbers], [DEPENDENT_NOTE] * bool(model.dependent)
+    columns: dict[str, Any] = {"regime": names}
+    if shift := model.unmapped_shift:
+        unnamed = UnnamedLineage(fitted, regimes[MAIN], regimes[shift.name], shift)
+        unnamed.average(branches, tips, curve, shown)
+        columns["probability"] = unnamed.probabilities
+        notes.append(UNNAMED_NOTE)
     curves = {WHOLE_TREE: Curves(ages, with_net(curve).swapaxes(0, 1))}
     return Parts(
-        named(with_net(branches)) | {"regime": names},
-        tip_columns(tips, spread=not fitted.maximum) | {"regime": names[fitted.tree.tip_nodes]},
+        named(with_net(branches)) | columns,
+        tip_columns(tips, spread=not fitted.maximum) | {"regime": names[tree.tip_nodes]},
         curves | {name: _own_curve(one, shown) for name, one in regimes.items()},
-        with_clades(list(map(_row, regimes.values(), today)), fitted.tree),
+        with_clades(list(map(_row, regimes.values(), today)), tree),
+        " ".join(notes),
     )
 
 
@@ -45,7 +55,7 @@ def _branch_rates(fitted: Fitted, regimes: dict[str, RegimeRates], numbers: Any)
     bottoms, tops = fitted.tree.ages, fitted.tops
     found = np.empty((2, len(tops)))
     for number, regime in enumerate(regimes.values()):
-        nodes, panels = np.flatnonzero(numbers == number), regime.panels(0, regime.oldest)
+        nodes, panels = np.flatnonzero(numbers == number), panels_of([regime], 0, regime.oldest)
         values = regime.mean(panels.ages)[:, None]
         found[:, nodes] = panels.means(values, bottoms[nodes], tops[nodes])
     by_branch = defaultdict(list)
@@ -56,26 +66,9 @@ def _branch_rates(fitted: Fitted, regimes: dict[str, RegimeRates], numbers: Any)
         shifts.sort(key=lambda shift: sum(shift.ages))
         passed = [regimes[name] for name in (*(s.name for s in shifts), shifts[-1].parent)]
         ends = [bottoms[node], *(regime.start for regime in passed[:-1]), tops[node]]
-        areas = map(_area, passed, ends[:-1], ends[1:])
+        areas = map(RegimeRates.area, passed, ends[:-1], ends[1:])
         found[:, node] = sum(areas) / (tops[node] - bottoms[node])
     return found
-
-
-def _area(regime: RegimeRates, young: Any, old: Any) -> Any:
-    """The mean of each rate's integral between two ages, which may differ from draw to draw."""
-    young, old = np.broadcast_arrays(young, old)
-    if np.isnan(young + old).any():
-        return np.nan
-    if np.all(young == old):
-        return 0.0
-    panels, total = regime.panels(young.min(), old.max()), 0.0
-    if np.ptp(young) == np.ptp(old) == 0:
-        means = panels.means(regime.mean(panels.ages)[:, None], young[:1], old[:1])
-        return means[:, 0] * (old[0] - young[0])
-    for draws in blocks(regime.draws, len(panels.ages)):
-        values, rows = regime.at(panels.ages, draws), np.arange(len(draws))
-        total += panels.means(values, young[draws], old[draws], rows) @ (old - young)[draws]
-    return total / len(regime.draws)
 
 
 def _tree_curve(
