@@ -12,7 +12,7 @@ Item = TypeVar("Item")
 
 
 @contextmanager
-def progress_bar(show: bool | None) -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar(show: bool | None) -> Iterator[Callable[[str, int, int | None], None]]:
     """Yields `report(description, done, total)`. By default the bar shows only on a terminal."""
     if not (sys.stderr.isatty() if show is None else show):
         yield lambda description, done, total: None
@@ -26,7 +26,7 @@ def progress_bar(show: bool | None) -> Iterator[Callable[[str, int, int], None]]
 
 
 def counted(
-    items: Iterable[Item], total: int, description: str, show: bool | None
+    items: Iterable[Item], total: int | None, description: str, show: bool | None
 ) -> Iterator[Item]:
     """`items`, with a bar that counts them as they are taken."""
     with progress_bar(show) as report:

@@ -9,7 +9,7 @@ import pytest
 import shiftbayes as sb
 from tests.examples import ROOT
 
-LAYERS = [{"trees", "likelihood"}, {"model"}, {"simulation"}, {"inference"}, {"finding"}]
+LAYERS = [{"trees", "likelihood", "tasks"}, {"model"}, {"simulation"}, {"inference"}, {"finding"}]
 LAYERS += [{"results"}, {"pooling"}, {"report"}, {"cli"}]
 
 

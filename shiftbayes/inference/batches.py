@@ -15,6 +15,7 @@ from shiftbayes.inference.peaks import find_peaks
 from shiftbayes.inference.surface import TOLERANCE, Ascent, Peak, Search, Surface
 from shiftbayes.model.model import Model
 
+STARTS = 3
 MODELS_AT_ONCE = 64
 CLIMBS_AT_ONCE = 32
 BYTES_AT_ONCE = 2**25
@@ -28,7 +29,7 @@ class PointEstimate(NamedTuple):
     log_likelihood: float
 
 
-def maximize_many(models: Iterable[Model], *, starts: int = 3) -> Iterator[PointEstimate]:
+def maximize_many(models: Iterable[Model], *, starts: int = STARTS) -> Iterator[PointEstimate]:
     """The maximum of each model, in order. A fit that fails gives NaN, and the rest go on.
 
     Models are taken a few at a time, so a generator of them needs little memory.

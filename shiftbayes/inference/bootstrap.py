@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, whole_number
-from shiftbayes.inference.batches import maximize_many
+from shiftbayes.inference.batches import STARTS
 from shiftbayes.inference.maximum_likelihood import Maximum, maximize
-from shiftbayes.inference.replicates import replicates_of, scenario_of
+from shiftbayes.inference.record import fingerprint
+from shiftbayes.inference.refits import refits
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
-from shiftbayes.progress import counted
-from shiftbayes.seeds import resolve_seed
+from shiftbayes.tasks.running import Runner
+from shiftbayes.tasks.shelf import Checkpoint, shelf_for
 
 MOST_FAILURES = 0.01  # of the replicates
 
@@ -56,6 +57,9 @@ def bootstrap(
     replicates: int = 1000,
     level: float = 0.95,
     seed: int | None = None,
+    scheduler: Any = None,
+    workers: int = 1,
+    checkpoint: Checkpoint = None,
     progress: bool | None = None,
 ) -> Bootstrap:
     """Fit the model, simulate trees from the fit, and fit each of them.
@@ -65,6 +69,9 @@ def bootstrap(
         replicates: How many trees to simulate.
         level: The intervals' nominal coverage.
         seed: Repeats a result.
+        scheduler: The address of a Dask scheduler for the replicates, or a `distributed.Client`.
+        workers: Without one, the most processes to use here, if the work is long enough.
+        checkpoint: A folder in which finished replicates are kept, and from which a run goes on.
         progress: Whether to show a progress bar. By default it shows on a terminal.
 
     Raises:
@@ -74,16 +81,15 @@ def bootstrap(
         ConvergenceWarning: Over 1% of the replicates' fits failed.
     """
     model.refuse_states("bootstrap")
-    replicates, seed = whole_number(replicates, "The number of replicates", 1), resolve_seed(seed)
+    replicates = whole_number(replicates, "The number of replicates", 1)
     if not model.parameters.free:
         raise InputError("Every parameter is fixed, so there is nothing to bootstrap. Free one.")
     best, model = maximize(model, level=level), model.with_known_fractions()
     if not best.converged:
         raise FitError(f"There is no fit to simulate from. {best.verdict}")
-    scenario = scenario_of(model, best.params)
-    numbers = counted(range(replicates), replicates, "Bootstrap", progress)
-    models = (replicates_of([model], scenario, seed, number)[0] for number in numbers)
-    fits = list(maximize_many(models))
+    with shelf_for(checkpoint, ["bootstrap", fingerprint(model)], seed) as shelf:
+        runner = Runner(scheduler, workers, progress)
+        fits = refits([model], best.params, replicates, STARTS, runner, shelf)
     failures = int(np.isnan([fit.log_likelihood for fit in fits]).sum())
     if fault := failure_fault(failures, replicates):
         warnings.warn(f"Not converged: {fault}.", ConvergenceWarning, stacklevel=2)
@@ -107,4 +113,4 @@ def bootstrap(
         intervals[name] = (lower, upper)
         if bent and np.isnan(values).mean() > (1 - level) / 2:
             bias[name], intervals[name] = np.nan, (-np.inf, np.inf)
-    return Bootstrap(best, estimates, bias, intervals, failures, seed)
+    return Bootstrap(best, estimates, bias, intervals, failures, shelf.seed)

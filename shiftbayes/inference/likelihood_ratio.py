@@ -9,9 +9,10 @@ from shiftbayes.errors import SimulationLimitError
 from shiftbayes.inference.batches import PointEstimate, maximize_many
 from shiftbayes.inference.bootstrap import failure_fault
 from shiftbayes.inference.hypotheses import Hypotheses
-from shiftbayes.inference.replicates import replicates_of, scenario_of
+from shiftbayes.inference.refits import refits
 from shiftbayes.model.age_rules import Floats
-from shiftbayes.progress import counted
+from shiftbayes.tasks.running import Runner
+from shiftbayes.tasks.shelf import Shelf
 
 STARTS = 4  # the same for the real tree as for the simulated ones
 
@@ -32,7 +33,7 @@ class LikelihoodRatio(NamedTuple):
 
 
 def likelihood_ratio(
-    question: Hypotheses, replicates: int, seed: int, progress: bool | None
+    question: Hypotheses, replicates: int, runner: Runner, shelf: Shelf
 ) -> LikelihoodRatio:
     """Rates lie on their bounds and clades are small, so no chi-squared law is assumed.
 
@@ -47,14 +48,12 @@ def likelihood_ratio(
     if not replicates:
         return LikelihoodRatio(*observed, math.nan, 0, 0, "")
 
-    scenario = scenario_of(pair[1], null.params)
-    numbers = counted(range(replicates), replicates, "Bootstrap", progress)
     try:
-        models = (model for n in numbers for model in replicates_of(pair, scenario, seed, n))
-        simulated = _statistics(list(maximize_many(models, starts=STARTS)), question)
+        fits = refits(pair, null.params, replicates, STARTS, runner, shelf)
     except SimulationLimitError:
         fault = "the null's trees are too large to simulate, so ask for 0 replicates"
         return LikelihoodRatio(*observed, math.nan, 0, 0, fault)
+    simulated = _statistics(fits, question)
     # A fit that failed counts against the shift.
     as_large = np.sum(~(simulated < statistic - 1e-6))
     failures = int(np.isnan(simulated).sum())

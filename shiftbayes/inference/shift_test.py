@@ -11,10 +11,11 @@ from shiftbayes.inference.evidence import marginal_likelihood
 from shiftbayes.inference.hypotheses import hypotheses
 from shiftbayes.inference.likelihood_ratio import LikelihoodRatio, likelihood_ratio
 from shiftbayes.inference.priors import resolve_priors
-from shiftbayes.inference.record import run_record
+from shiftbayes.inference.record import fingerprint, run_record
 from shiftbayes.model.model import Model
 from shiftbayes.progress import counted
-from shiftbayes.seeds import resolve_seed
+from shiftbayes.tasks.running import Runner
+from shiftbayes.tasks.shelf import Checkpoint, shelf_for
 
 WIDTHS = (0.5, 1.0, 2.0)
 
@@ -59,6 +60,9 @@ def test(
     priors: Mapping[str, Any] | None = None,
     replicates: int = 1000,
     seed: int | None = None,
+    scheduler: Any = None,
+    workers: int = 1,
+    checkpoint: Checkpoint = None,
     progress: bool | None = None,
 ) -> ShiftTest:
     """Test the model's shifts by a Bayes factor and by a likelihood ratio.
@@ -75,13 +79,16 @@ def test(
         priors: As in `sample`. They must be proper.
         replicates: Trees to simulate under the null for the p-value; 0 for none.
         seed: Repeats a result.
+        scheduler: The address of a Dask scheduler for the replicates, or a `distributed.Client`.
+        workers: Without one, the most processes to use here, if the work is long enough.
+        checkpoint: A folder in which finished replicates are kept, and from which a run goes on.
         progress: Whether to show a progress bar. By default it shows on a terminal.
 
     Warns:
         ConvergenceWarning: A Bayes factor is imprecise, or the p-value cannot be trusted.
     """
     model.refuse_states("test")
-    replicates, seed = whole_number(replicates, "The number of replicates", 0), resolve_seed(seed)
+    replicates = whole_number(replicates, "The number of replicates", 0)
     only = [only] if isinstance(only, str) else list(only)
     question = hypotheses(model, change, only)
     chosen = resolve_priors(question.shift, priors or {})
@@ -92,6 +99,11 @@ def test(
     ]
     shared = {name: chosen[leaders.get(name, name)] for name in common}
     scalable = [n for n in question.changed if question.shift.parameters[n].kind != "coefficient"]
+
+    identity = ["test", fingerprint(question.shift), fingerprint(question.null)]
+    with shelf_for(checkpoint, identity, seed) as shelf:
+        runner, seed = Runner(scheduler, workers, progress), shelf.seed
+        ratio = likelihood_ratio(question, replicates, runner, shelf)
 
     sensitivity, faults = [], []
     with warnings.catch_warnings():
@@ -107,7 +119,6 @@ def test(
                 faults.append(
                     f"the log Bayes factor at width {width:g} has an error of {error:.2g}"
                 )
-    ratio = likelihood_ratio(question, replicates, seed, progress)
 
     stated = sensitivity[WIDTHS.index(1.0)]
     verdict = "The test's integrals and fits converged."

@@ -111,7 +111,7 @@ def _of_maximum(fit: Maximum) -> dict[str, Any]:
         name: {"estimate": fit.params[name], "lower": lower, "upper": upper}
         for name, (lower, upper) in fit.intervals.items()
     }
-    derived = _derived(fit.params, settings)
+    derived = derived_values(fit.params, settings)
     return {
         "converged": fit.converged,
         "status": fit.status,
@@ -129,10 +129,12 @@ def _of_posterior(fit: "DataTree") -> dict[str, Any]:
     record = json.loads(fit.attrs["record"])
     settings = record["settings"]
     draws = {str(name): values.to_numpy() for name, values in fit["posterior"].data_vars.items()}
-    estimated = {name: _spread(values) | mixing(values)._asdict() for name, values in draws.items()}
+    estimated = {
+        name: spread_of(values) | mixing(values)._asdict() for name, values in draws.items()
+    }
     derived = {
-        name: _spread(values) | {"probability_positive": float(np.mean(values > 0))}
-        for name, values in _derived(draws | settings["fixed"], settings).items()
+        name: spread_of(values) | {"probability_positive": float(np.mean(values > 0))}
+        for name, values in derived_values(draws | settings["fixed"], settings).items()
         if np.ptp(values) > 0
     }
     return {
@@ -145,13 +147,13 @@ def _of_posterior(fit: "DataTree") -> dict[str, Any]:
     }
 
 
-def _spread(draws: Floats) -> dict[str, float]:
+def spread_of(draws: Floats) -> dict[str, float]:
     lower, median, upper = np.quantile(draws, [(1 - LEVEL) / 2, 0.5, (1 + LEVEL) / 2]).tolist()
     mean, deviation = float(draws.mean()), float(draws.std(ddof=1))
     return {"estimate": mean, "lower": lower, "upper": upper, "median": median, "sd": deviation}
 
 
-def _derived(values: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+def derived_values(values: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     """Net rates, and changes from the parent or the epoch before. Trends count as of today."""
     rates: dict[str, dict[str, Any]] = {}
     before = {shift["name"]: shift["parent"] for shift in settings.get("shifts", ())}

@@ -1,5 +1,6 @@
 """A rate as the user's own function of age."""
 
+import hashlib
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -72,12 +73,16 @@ class RateFunction:
             )
         return rates
 
-    def check_ranges(self, oldest: float) -> None:
+    def effect(self, oldest: float) -> str:
+        """A hash of its rates, which tells it from another function of the same name."""
+        return hashlib.sha256(self.check_ranges(oldest).tobytes()).hexdigest()
+
+    def check_ranges(self, oldest: float) -> NDArray[np.float64]:
         """Try the corners of the ranges and points between, so that no fit can walk into a hole."""
         corners = list(itertools.islice(itertools.product(*self.ranges.values()), 256))
         lower, upper = np.array(list(self.ranges.values())).reshape(-1, 2).T
         inside = np.random.default_rng(0).uniform(lower, upper, (128, len(lower)))
-        self.rates(self.tried_at(oldest), np.vstack([corners, inside]))
+        return self.rates(self.tried_at(oldest), np.vstack([corners, inside]))
 
     def tried_at(self, oldest: float) -> NDArray[np.float64]:
         return np.linspace(0, oldest, 513)

@@ -1,0 +1,1 @@
+"""An analysis of each tree of a posterior sample, and the results pooled."""
