@@ -24,7 +24,7 @@ def one_tree(condition, change, number):
     )
     shifts = run.shifts if condition == "subclade" else [sb.Shift(lineage="any", age=6)]
     question = hypotheses(sb.Model(run.tree, shifts), change)
-    return likelihood_ratio(question, REPLICATES, 1000 + number, progress=False).p_value
+    return likelihood_ratio(question, REPLICATES, 1000 + number).p_value
 
 
 def check(trees):

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from shiftbayes.model.shift import Shift
     from shiftbayes.model.stadler import equivalent_rates
     from shiftbayes.model.state_model import StateModel
+    from shiftbayes.pooling.over_trees import over_trees
     from shiftbayes.report.chain_figure import chains_figure
     from shiftbayes.report.loading import load_results
     from shiftbayes.report.parameter_figures import estimates_figure, posterior_figure
@@ -85,6 +86,7 @@ _MODULES = {
     "marginal_likelihood": "inference.evidence",
     "maximize": "inference.maximum_likelihood",
     "maximize_many": "inference.batches",
+    "over_trees": "pooling.over_trees",
     "parse_tree": "trees.reading",
     "posterior_figure": "report.parameter_figures",
     "posterior_predictive": "inference.predictive",
@@ -148,6 +150,7 @@ __all__ = [
     "marginal_likelihood",
     "maximize",
     "maximize_many",
+    "over_trees",
     "parse_tree",
     "posterior_figure",
     "posterior_predictive",

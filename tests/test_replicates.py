@@ -53,7 +53,7 @@ def test_p_values_are_uniform_under_a_dummy_shift():
     for number in range(80):
         run = sb.simulate(dummy, crown_age=10, shift_age=6, seed=1, replicate=number)
         question = hypotheses(sb.Model(run.tree, run.shifts), "both")
-        p_values.append(likelihood_ratio(question, 9, number, False).p_value)
+        p_values.append(likelihood_ratio(question, 9, number).p_value)
     assert np.mean(p_values) == pytest.approx(0.55, abs=4 * math.sqrt(0.0825 / 80))
 
 
@@ -62,13 +62,13 @@ def test_an_unknown_age_has_a_p_value_where_the_null_is_flat_in_it():
     run = sb.simulate(dummy, crown_age=10, shift_age=5, seed=1)
     question = hypotheses(sb.Model(run.tree, [sb.Shift(run.shifts[0].tips)]), "both")
     assert next(sb.maximize_many([question.null])).params["mu_M"] == 0
-    ratio = likelihood_ratio(question, 19, 1, False)
+    ratio = likelihood_ratio(question, 19, 1)
     assert (ratio.replicates, ratio.fault) == (19, "")
 
 
 def test_trees_too_large_to_simulate_give_no_p_value():
     model = small_model(fixed={"lambda_M": 3, "mu_M": 0})
-    ratio = likelihood_ratio(hypotheses(model, "both"), 10, 1, False)
+    ratio = likelihood_ratio(hypotheses(model, "both"), 10, 1)
     assert math.isnan(ratio.p_value)
     assert "too large" in ratio.fault
 

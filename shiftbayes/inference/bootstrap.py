@@ -14,7 +14,7 @@ from shiftbayes.inference.refits import refits
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.tasks.running import Runner
-from shiftbayes.tasks.shelf import Checkpoint, shelf_for
+from shiftbayes.tasks.shelf import Checkpoint
 
 MOST_FAILURES = 0.01  # of the replicates
 
@@ -87,8 +87,8 @@ def bootstrap(
     best, model = maximize(model, level=level), model.with_known_fractions()
     if not best.converged:
         raise FitError(f"There is no fit to simulate from. {best.verdict}")
-    with shelf_for(checkpoint, ["bootstrap", fingerprint(model)], seed) as shelf:
-        runner = Runner(scheduler, workers, progress)
+    runner = Runner(scheduler, workers, checkpoint, progress)
+    with runner.shelf(["bootstrap", fingerprint(model)], seed) as shelf:
         fits = refits([model], best.params, replicates, STARTS, runner, shelf)
     failures = int(np.isnan([fit.log_likelihood for fit in fits]).sum())
     if fault := failure_fault(failures, replicates):

@@ -1,7 +1,7 @@
 """The likelihood ratio of a shift against its null, with a p-value by parametric bootstrap."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from shiftbayes.errors import SimulationLimitError
 from shiftbayes.inference.batches import PointEstimate, maximize_many
 from shiftbayes.inference.bootstrap import failure_fault
 from shiftbayes.inference.hypotheses import Hypotheses
+from shiftbayes.inference.record import fingerprint
 from shiftbayes.inference.refits import refits
 from shiftbayes.model.age_rules import Floats
-from shiftbayes.tasks.running import Runner
-from shiftbayes.tasks.shelf import Shelf
+from shiftbayes.tasks.running import HERE, Runner
 
 STARTS = 4  # the same for the real tree as for the simulated ones
 
@@ -33,7 +33,7 @@ class LikelihoodRatio(NamedTuple):
 
 
 def likelihood_ratio(
-    question: Hypotheses, replicates: int, runner: Runner, shelf: Shelf
+    question: Hypotheses, replicates: int, seed: int, runner: Runner = HERE
 ) -> LikelihoodRatio:
     """Rates lie on their bounds and clades are small, so no chi-squared law is assumed.
 
@@ -49,7 +49,8 @@ def likelihood_ratio(
         return LikelihoodRatio(*observed, math.nan, 0, 0, "")
 
     try:
-        fits = refits(pair, null.params, replicates, STARTS, runner, shelf)
+        with runner.shelf(identity_of(question), seed) as shelf:
+            fits = refits(pair, null.params, replicates, STARTS, runner, shelf)
     except SimulationLimitError:
         fault = "the null's trees are too large to simulate, so ask for 0 replicates"
         return LikelihoodRatio(*observed, math.nan, 0, 0, fault)
@@ -60,6 +61,11 @@ def likelihood_ratio(
     fault = failure_fault(failures, replicates)
     p_value = float((1 + as_large) / (1 + replicates))
     return LikelihoodRatio(*observed, p_value, replicates, failures, fault)
+
+
+def identity_of(question: Hypotheses) -> list[Any]:
+    """Under which its replicates are shelved."""
+    return ["test", fingerprint(question.shift), fingerprint(question.null)]
 
 
 def _statistics(fits: list[PointEstimate], question: Hypotheses) -> Floats:

@@ -9,13 +9,13 @@ from typing import Any
 from shiftbayes.errors import ConvergenceWarning, whole_number
 from shiftbayes.inference.evidence import marginal_likelihood
 from shiftbayes.inference.hypotheses import hypotheses
-from shiftbayes.inference.likelihood_ratio import LikelihoodRatio, likelihood_ratio
+from shiftbayes.inference.likelihood_ratio import LikelihoodRatio, identity_of, likelihood_ratio
 from shiftbayes.inference.priors import resolve_priors
-from shiftbayes.inference.record import fingerprint, run_record
+from shiftbayes.inference.record import run_record
 from shiftbayes.model.model import Model
 from shiftbayes.progress import counted
 from shiftbayes.tasks.running import Runner
-from shiftbayes.tasks.shelf import Checkpoint, shelf_for
+from shiftbayes.tasks.shelf import Checkpoint
 
 WIDTHS = (0.5, 1.0, 2.0)
 
@@ -100,10 +100,9 @@ def test(
     shared = {name: chosen[leaders.get(name, name)] for name in common}
     scalable = [n for n in question.changed if question.shift.parameters[n].kind != "coefficient"]
 
-    identity = ["test", fingerprint(question.shift), fingerprint(question.null)]
-    with shelf_for(checkpoint, identity, seed) as shelf:
-        runner, seed = Runner(scheduler, workers, progress), shelf.seed
-        ratio = likelihood_ratio(question, replicates, runner, shelf)
+    runner = Runner(scheduler, workers, checkpoint, progress)
+    with runner.shelf(identity_of(question), seed) as shelf:
+        seed = shelf.seed
 
     sensitivity, faults = [], []
     with warnings.catch_warnings():
@@ -119,6 +118,7 @@ def test(
                 faults.append(
                     f"the log Bayes factor at width {width:g} has an error of {error:.2g}"
                 )
+    ratio = likelihood_ratio(question, replicates, seed, runner)
 
     stated = sensitivity[WIDTHS.index(1.0)]
     verdict = "The test's integrals and fits converged."

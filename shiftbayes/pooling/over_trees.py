@@ -20,7 +20,7 @@ from shiftbayes.pooling.tree_table import by_tree, spread_fields, verdict_of
 from shiftbayes.results.results import Results
 from shiftbayes.tasks.packing import Task
 from shiftbayes.tasks.running import Runner
-from shiftbayes.tasks.shelf import Checkpoint, shelf_for
+from shiftbayes.tasks.shelf import Checkpoint
 
 COMPARED = 100  # trees, among which the one to show is chosen
 
@@ -63,7 +63,10 @@ def over_trees(
     """
     if match_clades not in MATCHES:
         raise InputError(f"Clades are matched by one of {listing(MATCHES)}, not {match_clades!r}.")
-    question = Question(analysis, keywords)
+    question, runner = (
+        Question(analysis, keywords),
+        Runner(scheduler, workers, checkpoint, progress),
+    )
     with tempfile.TemporaryFile() as spool:
         survey = Survey(trees, spool, groups_of(question), progress)
         fitting = FittingTrees(survey, question, match_clades)
@@ -72,14 +75,14 @@ def over_trees(
             f"{survey.numbers[place]}-{survey.tree(place).content_sha256[:16]}": place
             for place in fitting.places
         }
-        with shelf_for(checkpoint, [question.identity(survey.tree(first)), among], seed) as shelf:
+        with runner.shelf([question.identity(survey.tree(first)), among], seed) as shelf:
 
             def task_of(name: str) -> Task:
                 tree, own = survey.tree(places[name]), survey.numbers[places[name]]
                 arguments = question, tree, seed_of(shelf.seed, own), among
                 return partial(outcome_of, *arguments, first=places[name] == first)
 
-            Runner(scheduler, workers, progress).run(list(places), task_of, shelf, "Trees")
+            runner.run(list(places), task_of, shelf, "Trees")
             faults = {place: _fault(shelf[name]) for name, place in places.items()}
             if not (names := [name for name in places if not faults[places[name]][0]]):
                 raise FitError(f"No tree has a result. In the first: {faults[first][1]}")

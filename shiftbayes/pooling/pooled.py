@@ -31,7 +31,7 @@ def pool(
     tree: DatedTree,
     oldest: float,
 ) -> tuple[Results, Tally]:
-    """Of the trees with these `numbers`. `tree` is at place `shown`; none begins before `oldest`."""
+    """Of the trees with these `numbers`. `tree` is at place `shown`; none predates `oldest`."""
     count, own = len(numbers), outcome_at(shown)
     tally, averages, places = Tally(count), Averages(tree, own, count), Places(count)
     kept: dict[str, dict[str, list[Floats]]] = defaultdict(lambda: defaultdict(list))

@@ -16,7 +16,7 @@ FIELDS = (
 
 
 class Tally:
-    """`tally["parameters", "mu_M", "estimate"]` has an entry for each tree; NaN where it has none."""
+    """`tally["parameters", "mu_M", "estimate"]` has an entry for each tree, or NaN."""
 
     def __init__(self, trees: int) -> None:
         self._trees, self._columns = trees, dict[Path, Floats]()

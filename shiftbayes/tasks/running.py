@@ -1,17 +1,19 @@
 """Running what is not yet on the shelf. Only a few tasks are in memory at a time."""
 
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from shiftbayes.errors import whole_number
 from shiftbayes.progress import counted
 from shiftbayes.tasks.cluster import cluster
 from shiftbayes.tasks.packing import Task, for_a_worker, pack, perform, single_threaded
-from shiftbayes.tasks.shelf import Shelf
+from shiftbayes.tasks.shelf import Checkpoint, Shelf
 from shiftbayes.tasks.workers import Workers, processes
 
 WORTH_PROCESSES = 30.0  # seconds of work left; each process takes several to start
@@ -22,9 +24,16 @@ Outcomes = Iterator[tuple[str, bytes]]
 class Runner(NamedTuple):
     """Where tasks run: on the `scheduler`'s cluster, or in at most `workers` processes here."""
 
-    scheduler: Any
-    workers: int
-    progress: bool | None
+    scheduler: Any = None
+    workers: int = 1
+    checkpoint: Checkpoint = None
+    progress: bool | None = False
+
+    @contextmanager
+    def shelf(self, identity: Any, seed: int | None) -> Iterator[Shelf]:
+        """Without a checkpoint, the work is kept only until the context ends."""
+        with tempfile.TemporaryDirectory(prefix="shiftbayes-") as scratch:
+            yield Shelf(Path(self.checkpoint or scratch), identity, seed)
 
     def run(
         self, names: Sequence[str], task_of: Callable[[str], Task], shelf: Shelf, description: str
@@ -42,6 +51,9 @@ class Runner(NamedTuple):
                 shelf.put(*next(outcomes))
         finally:
             outcomes.close()  # type: ignore[attr-defined]
+
+
+HERE = Runner()
 
 
 def _here(names: Sequence[str], task_of: Callable[[str], Task], workers: int) -> Outcomes:

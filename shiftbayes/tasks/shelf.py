@@ -5,10 +5,8 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,13 +60,6 @@ class Shelf:
 
     def _path(self, name: str) -> Path:
         return self._folder / f"{name}.npz"
-
-
-@contextmanager
-def shelf_for(checkpoint: Checkpoint, identity: Any, seed: int | None) -> Iterator[Shelf]:
-    """Without a checkpoint, the work is kept only until the context ends."""
-    with tempfile.TemporaryDirectory(prefix="shiftbayes-") as scratch:
-        yield Shelf(Path(scratch if checkpoint is None else checkpoint), identity, seed)
 
 
 def clear(checkpoint: Path, seed: int) -> None:
