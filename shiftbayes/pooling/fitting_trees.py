@@ -6,50 +6,49 @@ from dataclasses import replace
 from typing import Any
 
 from shiftbayes.errors import InputError, listing
-from shiftbayes.model.sampling import Clade, CladeSampling, sampling_on
+from shiftbayes.model.sampling import sampling_on
 from shiftbayes.model.shift import names_of, place
 from shiftbayes.pooling.question import Question
-from shiftbayes.pooling.survey import Spans, Survey
+from shiftbayes.pooling.survey import Survey
 from shiftbayes.trees.dated_tree import DatedTree
-
-MATCHES = ("tips", "ancestor")
-_SAMPLING = "a clade of the sampling"
-
-
-def groups_of(question: Question) -> dict[str, Spans]:
-    """The clades that it names, each under the words for it in a sentence."""
-    pairs = zip(names_of(question.shifts), question.shifts, strict=True)
-    groups: dict[str, Spans] = {f"the clade of shift {n}": [s.tips] for n, s in pairs if s.tips}
-    given = question.keywords.get("sampling")
-    given = given.clades if isinstance(given, CladeSampling) else given
-    clades = given if isinstance(given, list | tuple) else [given]
-    spans = [clade.tips for clade in clades if isinstance(clade, Clade)]
-    return groups | ({_SAMPLING: spans} if spans else {})
 
 
 class FittingTrees:
-    """A named clade is the set of tips that its name spans in most trees.
+    """With `match` "ancestor", a tree that lacks a named clade keeps what the name spans in it.
 
     Attributes:
         causes: For each tree, why it is left out; "" if it is not.
         places: The trees that are not.
-        differing: For each named clade, in how many trees its name spans other tips.
+        clades: The `name` and `size` of each named clade, and the number of trees `lacking` it.
     """
 
     def __init__(self, survey: Survey, question: Question, match: str) -> None:
-        self._survey, self._question = survey, question
+        self._survey, self._question, named = survey, question, question.clades
         self.causes = [""] * len(survey.numbers)
         self._messages: dict[str, str] = {}
-        self._leave_out(_unusual(survey.selections), "the selected clade has other tips")
-        self.differing = {}
-        for name, keys in survey.keys.items():
-            self.differing[name] = len(unusual := _unusual(keys))
-            if match == "tips":
-                self._leave_out(unusual, f"{name} has other tips")
-        shapes: dict[Hashable, Hashable] = {}
-        found = [shapes.setdefault(s, s) for s in map(self._shape, range(len(self.causes)))]
-        self._leave_out(_unusual(found), "the model has other regimes or parameters")
-        self.places = [place for place, cause in enumerate(self.causes) if not cause]
+        self._leave_out(unusual(survey.selections), "the selected clade is not monophyletic")
+        remaining = [place for place, cause in enumerate(self.causes) if not cause]
+        for one in remaining if named.names else ():
+            named.count(survey.tree(one))
+        named.settle()
+
+        lacking, shapes = Counter[str](), dict[Hashable, list[int]]()
+        for one in remaining:
+            tree = survey.tree(one)
+            absent = [
+                n for n, node in zip(named.names, named.nodes_in(tree), strict=False) if node < 0
+            ]
+            lacking.update(absent)
+            if absent and match == "tips":
+                self.causes[one] = f"{absent[0]} is not monophyletic"
+            elif (shape := self._shape(one, tree)) is not None:
+                shapes.setdefault(shape, []).append(one)
+        self.clades = [
+            {"name": name, "size": size, "lacking": lacking[name]}
+            for name, size in zip(named.names, named.sizes, strict=False)
+        ]
+        self.places = max(shapes.values(), key=len, default=[])
+        self._leave_out(set(remaining) - set(self.places), "the model has other parameters")
         if not self.places:
             raise InputError(self._none_fits())
 
@@ -69,11 +68,8 @@ class FittingTrees:
         for one in places:
             self.causes[one] = self.causes[one] or cause
 
-    def _shape(self, one: int) -> Hashable:
+    def _shape(self, one: int, tree: DatedTree) -> Hashable:
         """What must be alike for parameters to mean the same; None if there is no model."""
-        if self.causes[one]:
-            return None
-        tree = self._survey.tree(one)
         try:
             model = self._question.model(tree)
         except InputError as error:
@@ -83,7 +79,8 @@ class FittingTrees:
         return model.parameters.names, tuple(shift.parent for shift in model.shifts)
 
     def _cause_of_error(self, tree: DatedTree) -> str:
-        keywords, shifts = self._question.keywords, self._question.shifts
+        keywords = self._question.keywords_on(tree)
+        shifts = keywords.get("shifts", ())
         stem_age, cause = keywords.get("stem_age"), "the model does not fit"
         if isinstance(stem_age, int | float) and stem_age < tree.crown_age:
             return f"the crown is older than the stem age {stem_age:g}"
@@ -113,7 +110,7 @@ class FittingTrees:
         return f"None of the {len(self.causes):,} trees fits the question: {counts}. {remedy}"
 
 
-def _unusual(values: Sequence[Hashable]) -> list[int]:
-    """The places of those that are not the commonest. 0 and None are never that, unless all are."""
-    commonest = Counter(filter(None, values)).most_common(1)
-    return [n for n, value in enumerate(values) if commonest and value != commonest[0][0]]
+def unusual(values: Sequence[Hashable]) -> list[int]:
+    """The places of those that are not the commonest."""
+    ((commonest, _),) = Counter(values).most_common(1)
+    return [place for place, value in enumerate(values) if value != commonest]

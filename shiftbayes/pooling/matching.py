@@ -39,10 +39,14 @@ def places_of(wanted: Keys, keys: Keys) -> NDArray[np.intp]:
 
 
 def most_credible(trees: Sequence[Keys]) -> int:
-    """The place of the tree whose clades have the highest product of frequencies among these."""
+    """The tree whose clades have the highest product of frequencies among these.
+
+    They come in order of age, and it is one of the middle half, so that its age is typical too.
+    """
     keys, counts = np.unique(np.concatenate(trees), return_counts=True)
-    shares = np.log(counts / len(trees))
-    return int(np.argmax([shares[np.searchsorted(keys, one)].sum() for one in trees]))
+    shares, quarter = np.log(counts / len(trees)), (len(trees) + 1) // 4
+    middle = trees[quarter : len(trees) - quarter]
+    return quarter + int(np.argmax([shares[np.searchsorted(keys, one)].sum() for one in middle]))
 
 
 @lru_cache(1)

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, listing
-from shiftbayes.pooling.fitting_trees import MATCHES, FittingTrees, groups_of
+from shiftbayes.pooling.fitting_trees import FittingTrees, unusual
 from shiftbayes.pooling.matching import most_credible
+from shiftbayes.pooling.named_clades import MATCHES
 from shiftbayes.pooling.outcomes import evenly, outcome_of, seed_of
 from shiftbayes.pooling.pooled import pool
 from shiftbayes.pooling.question import Question
@@ -21,6 +22,7 @@ from shiftbayes.results.results import Results
 from shiftbayes.tasks.packing import Task
 from shiftbayes.tasks.running import Runner
 from shiftbayes.tasks.shelf import Checkpoint
+from shiftbayes.trees.tree_sample import TreeSample
 
 COMPARED = 100  # trees, among which the one to show is chosen
 
@@ -42,8 +44,8 @@ def over_trees(
     Args:
         analysis: The function `sample`, `maximize`, `test`, `scan` or `search`.
         trees: A `TreeSample`, or any trees that have the same tips.
-        match_clades: "tips": a named clade is the set of tips that its name spans in most trees,
-            and the other trees are left out. "ancestor": it is whatever its name spans in each.
+        match_clades: A named clade is the set of tips that its name spans in most trees. With
+            "tips", a tree that lacks it is left out; with "ancestor", what it spans there is used.
         seed: Repeats a run, wherever its trees are analysed.
         scheduler: The address of a Dask scheduler, or a `distributed.Client`.
         workers: Without one, the most processes to use here, if the work is long enough.
@@ -63,12 +65,14 @@ def over_trees(
     """
     if match_clades not in MATCHES:
         raise InputError(f"Clades are matched by one of {listing(MATCHES)}, not {match_clades!r}.")
-    question, runner = (
-        Question(analysis, keywords),
-        Runner(scheduler, workers, checkpoint, progress),
-    )
+    question = Question(analysis, keywords)
+    runner = Runner(scheduler, workers, checkpoint, progress)
     with tempfile.TemporaryFile() as spool:
-        survey = Survey(trees, spool, groups_of(question), progress)
+        survey = Survey(trees, spool, progress)
+        if isinstance(trees, TreeSample) and (odd := set(unusual(survey.selections))):
+            # The name of a selected clade spans others in some trees, but its whole list cannot.
+            usual = survey.tree(min(set(range(len(odd) + 1)) - odd))
+            survey = Survey(trees.with_clade(usual.labels), spool, progress)
         fitting = FittingTrees(survey, question, match_clades)
         first, among = fitting.places[0], 1 << (len(fitting.places) - 1).bit_length()
         places = {
@@ -88,6 +92,7 @@ def over_trees(
                 raise FitError(f"No tree has a result. In the first: {faults[first][1]}")
             used = [places[name] for name in names]
             compared = evenly(np.arange(len(names)), COMPARED).tolist()
+            compared.sort(key=lambda one: survey.crown_ages[used[one]])
             shown = compared[most_credible([shelf[names[one]]["keys"] for one in compared])]
             results, tally = pool(
                 lambda one: shelf[names[one]],
@@ -102,7 +107,7 @@ def over_trees(
         "analysed": len(used),
         "left_out": fitting.left_out,
         "match_clades": match_clades,
-        "differing": fitting.differing,
+        "clades": fitting.clades,
         "shown": survey.numbers[used[shown]],
         "spread": spread_fields(columns),
     }

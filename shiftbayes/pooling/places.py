@@ -11,6 +11,7 @@ from shiftbayes.pooling.matching import Keys
 from shiftbayes.pooling.outcomes import Outcome
 from shiftbayes.pooling.spread import Row, of_intervals
 from shiftbayes.results.results import RATES
+from shiftbayes.trees.dated_tree import DatedTree
 
 ALIKE = 0.8  # of the tips that either of two clades has
 _ENDS = ("estimate", "lower", "upper")
@@ -27,9 +28,11 @@ class Sighting(NamedTuple):
 
 
 class Places:
-    """`add` each of `trees` outcomes in turn. Clades are known by their keys."""
+    """`add` each of `trees` outcomes in turn. `tree`, at place `shown`, has these `keys`."""
 
-    def __init__(self, trees: int) -> None:
+    def __init__(self, trees: int, shown: int, tree: DatedTree, keys: Keys) -> None:
+        self._shown, self._tree = shown, tree
+        self._nodes = {key: node for node, key in enumerate(keys.tolist())}
         self._trees, self._sightings = trees, list[Sighting]()
         self._chances: Counter[int] = Counter()
         self._clades: dict[int, Row] = {}
@@ -56,19 +59,19 @@ class Places:
         """Of an unnamed shift: each clade's probability, which is 0 in a tree that lacks it."""
         return [self._branch(key) for key, _ in self._chances.most_common()]
 
-    def candidates(self, shown: int, shown_keys: Keys) -> list[tuple[Row, list[Row]]]:
+    def candidates(self) -> list[tuple[Row, list[Row]]]:
         """The best first, each with its rates after the shift.
 
         The clade that is the centre of the most probability begins a candidate. From each tree it
         takes the candidate that has a branch of that very clade, or else whose central clade shares
-        80% of the tips. Its `node` is that of the tree at place `shown`, if that has either.
+        80% of the tips. Its `node` is that of the shown tree, if that has either.
         """
         totals: Counter[int] = Counter()
         for one in self._sightings:
             totals[one.keys[0]] += one.probability  # type: ignore[assignment]
         left, found = self._sightings, []
         members = np.array([self._members[key] for key in totals])
-        nodes = {key: node for node, key in enumerate(shown_keys.tolist())}
+        nodes, shown = self._nodes, self._shown
         for key, _ in totals.most_common():
             if not any(one.keys[0] == key for one in left):
                 continue
@@ -111,7 +114,8 @@ class Places:
     def _count(self, keys: list[int], clades: Any) -> None:
         for key, clade in zip(keys, clades, strict=True):
             self._chances[key] += clade["probability"]
-            self._clades.setdefault(key, {"tips": clade["tips"], "size": clade["size"]})
+            named = self._tree.clade_description(self._nodes[key]) if key in self._nodes else clade
+            self._clades.setdefault(key, {"tips": named["tips"], "size": named["size"]})
 
     def _branch(self, key: int) -> Row:
         return self._clades[key] | {"probability": self._chances[key] / self._trees}

@@ -33,7 +33,8 @@ def pool(
 ) -> tuple[Results, Tally]:
     """Of the trees with these `numbers`. `tree` is at place `shown`; none predates `oldest`."""
     count, own = len(numbers), outcome_at(shown)
-    tally, averages, places = Tally(count), Averages(tree, own, count), Places(count)
+    tally, averages = Tally(count), Averages(tree, own, count)
+    places = Places(count, shown, tree, own["keys"])
     kept: dict[str, dict[str, list[Floats]]] = defaultdict(lambda: defaultdict(list))
     edges, younger = np.linspace(0, oldest, AGE_BINS + 1), np.zeros(AGE_BINS + 1)
     for place in range(count):
@@ -57,7 +58,7 @@ def pool(
     regimes = single["regimes"][: 1 if "candidates" in single else None]
     summary["regimes"] = [estimates.regime_row(row, tally, summary) for row in regimes]
     if "candidates" in single:
-        summary |= _shifts(places.candidates(shown, own["keys"]), summary["regimes"][0], tree)
+        summary |= _shifts(places.candidates(), summary["regimes"][0], tree)
     if "lineages" in single:
         summary["lineages"] = places.lineages()
     if "age" in single:

@@ -13,8 +13,8 @@ from shiftbayes.inference.priors import describe_prior
 from shiftbayes.inference.record import fingerprint
 from shiftbayes.inference.shift_test import test
 from shiftbayes.model.model import Model
-from shiftbayes.model.shift import Shift
 from shiftbayes.model.state_model import StateModel
+from shiftbayes.pooling.named_clades import NamedClades
 from shiftbayes.results.building import results_of
 from shiftbayes.results.results import Results
 from shiftbayes.trees.dated_tree import DatedTree
@@ -51,21 +51,23 @@ class Question:
                 f"{analysis.__name__} over trees takes no {name!r}. "
                 f"It takes {listing(nearest_names(name, known) or dict.fromkeys(known), 30)}."
             )
-        shifts = keywords.get("shifts", ())
-        self.shifts = [shifts] if isinstance(shifts, Shift) else list(shifts)
-        if not all(isinstance(shift, Shift) for shift in self.shifts):
-            raise InputError("The shifts must be a list of Shift objects.")
-        self.keywords = dict(keywords) | ({"shifts": self.shifts} if "shifts" in keywords else {})
+        self.clades = NamedClades(keywords)
+        self.keywords = dict(keywords) | (
+            {"shifts": self.clades.shifts} if "shifts" in keywords else {}
+        )
+
+    def keywords_on(self, tree: DatedTree) -> dict[str, Any]:
+        return self.keywords | self.clades.keywords_on(tree)
 
     def model(self, tree: DatedTree) -> Model:
         """For a scan or a search, the one without a shift."""
-        settings = _taken_by(self._kind, self.keywords)
+        settings = _taken_by(self._kind, self.keywords_on(tree))
         if self._finds:
             settings.pop("condition", None)
         return self._kind(tree, **settings)
 
     def results(self, tree: DatedTree, seed: int) -> Results:
-        analysis, options = self._analysis, _taken_by(self._analysis, self.keywords)
+        analysis, options = self._analysis, _taken_by(self._analysis, self.keywords_on(tree))
         if self._finds:
             options |= {"seed": seed} if analysis is search else {}
             return results_of(analysis(tree, **options, progress=False))

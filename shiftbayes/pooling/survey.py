@@ -2,7 +2,7 @@
 
 import pickle
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
@@ -10,13 +10,11 @@ import numpy as np
 from shiftbayes.errors import InputError, TreeError, listing
 from shiftbayes.pooling.matching import clade_keys
 from shiftbayes.progress import counted
-from shiftbayes.trees.clades import common_ancestor
 from shiftbayes.trees.dated_tree import DatedTree
 from shiftbayes.trees.reading import as_tree
 from shiftbayes.trees.tree_sample import TreeSample
 
 WIDEST_AGES = 100  # times the youngest crown; no one dating is so uncertain
-Spans = Sequence[Sequence[str]]  # clades, each by tips that span it
 
 
 class Survey:
@@ -26,7 +24,6 @@ class Survey:
         numbers: Each tree's position in its file or list, from 1. All else goes by place here.
         crown_ages: Each tree's.
         selections: The key of each tree's tips. They can differ only where a clade was selected.
-        keys: For each of `groups`, a key of the tips that its spans have in each tree.
         source: Plain values that describe the sample.
     """
 
@@ -34,13 +31,11 @@ class Survey:
         self,
         trees: Iterable[Any],
         spool: IO[bytes] | None = None,
-        groups: Mapping[str, Spans] | None = None,
         progress: bool | None = None,
     ) -> None:
-        sample, groups = trees if isinstance(trees, TreeSample) else None, groups or {}
+        sample = trees if isinstance(trees, TreeSample) else None
         self._spool, self._offsets = spool, array("q")
         self.crown_ages, self.selections = array("d"), array("Q")
-        self.keys = {name: array("Q") for name in groups}
         self.numbers = sample.numbers if sample else range(1, 2**62)
         first, total = None, len(sample) if sample else None
         for number, given in zip(
@@ -55,8 +50,6 @@ class Survey:
             self.selections.append(keys[0])
             if keys[0] != self.selections[0] and not (sample and sample.clade):
                 raise TreeError(_other_tips(tree, number, first, self.numbers[0]))
-            for name, spans in groups.items():
-                self.keys[name].append(_key_of(tree, keys, spans))
         if first is None:
             raise InputError("There are no trees to analyse. Give at least one.")
         self.numbers = self.numbers[: len(self.crown_ages)]
@@ -81,15 +74,6 @@ class Survey:
                 "settled, skip them with --burn-in. Otherwise the sample is not dated: calibrate "
                 "it, or analyse one tree with --tree N."
             )
-
-
-def _key_of(tree: DatedTree, keys: Any, spans: Spans) -> int:
-    """0 if a tip is not in this tree. Multipliers that differ keep the spans apart."""
-    try:
-        found = [int(keys[common_ancestor(tree, tips)]) for tips in spans]
-    except InputError:
-        return 0
-    return sum(key * (2 * place + 1) for place, key in enumerate(found)) % 2**64
 
 
 def _other_tips(tree: DatedTree, number: int, first: DatedTree, first_number: int) -> str:

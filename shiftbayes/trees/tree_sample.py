@@ -1,8 +1,9 @@
 """A posterior sample of trees, streamed from its file."""
 
+import copy
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -97,6 +98,12 @@ class TreeSample:
                 f"The file has no tree {number}. Give --tree a number from 1 to {self.in_file}."
             )
         return self._dated(*next(self._entries(range(number, number + 1))))
+
+    def with_clade(self, tips: Sequence[str]) -> "TreeSample":
+        """The same trees, with the clade that these tips span selected."""
+        other = copy.copy(self)
+        other.clade, other._choices = tuple(tips), replace(self._choices, clade=tuple(tips))
+        return other
 
     @cached_property
     def starts_unburnt(self) -> bool:
