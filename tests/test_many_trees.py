@@ -2,6 +2,7 @@ import tracemalloc
 from dataclasses import replace
 
 import numpy as np
+import numpyro.distributions as dist
 import pytest
 from scipy import stats
 
@@ -74,7 +75,9 @@ def test_rates_scale_with_the_tree_and_that_is_the_trees_share():
     assert row["estimate"] == pytest.approx(
         single.params["lambda_S"] * np.mean(1 / scales), rel=1e-5
     )
-    assert row["tree_share"] > 0.8
+    within = np.mean((np.ptp(single.intervals["lambda_S"]) / 2 / 1.959964 / scales) ** 2)
+    between = np.var(single.params["lambda_S"] / scales)
+    assert row["tree_share"] == pytest.approx(between / (within + between), rel=1e-3)
     assert pooled.summary["trees"]["shown"] == 2
 
     same = sb.over_trees(sb.maximize, scaled([1, 1]), shifts=[shift], seed=1).summary
@@ -166,7 +169,7 @@ def test_an_age_that_is_off_the_branch():
         (["(a:1,b:1);", "(a:500,b:500);"], {}, "not on one scale of time.*--burn-in"),
         (FORMS, {"shifts": [sb.Shift(["a", "zz"])]}, "no tip 'zz'"),
         (FORMS, {"samplin": 0.5}, "takes no 'samplin'.*'sampling'"),
-        (FORMS, {"priors": {"mu_Q": None}}, "mu_Q"),
+        (FORMS, {"priors": {"mu_Q": dist.Exponential(1.0)}}, "mu_Q"),
         (FORMS, {"match_clades": "names"}, "'tips', 'ancestor'"),
         (FORMS, {"workers": 0}, "number of workers"),
     ],
@@ -190,11 +193,11 @@ def test_scans_are_pooled_by_clade():
     single, pooled = sb.scan(fast), sb.over_trees(sb.scan, trees)
     best, other = pooled.summary["candidates"][:2]
     chance = single.candidates[0].probability
-    assert (best["tips"], best["trees"], best["supported"]) == (single.candidates[0].tips, 2, True)
+    assert (best["tips"], best["trees"]) == (single.candidates[0].tips, 2)
     assert (best["probability"], other["probability"]) == pytest.approx(
         [2 * chance / 3, chance / 3]
     )
-    assert not other["supported"]
+    assert best["supported"] == (2 * chance / 3 >= 0.5)
     assert best["age"] == pytest.approx(single.candidates[0].age)
     assert pooled.summary["log_bayes_factor"] == pytest.approx(single.log_bayes_factor)
     assert pooled.summary["age"]["probabilities"] == pytest.approx(

@@ -84,7 +84,7 @@ def scan(
     setting = Setting(
         tree, condition=condition, sampling=sampling, stem_age=stem_age, priors=priors
     )
-    found = _Integrated(setting, progress)
+    found, tree = _Integrated(setting, progress), setting.tree
     probability = float(expit(found.log_bayes_factor))
     given_shift = np.exp(found.by_branch - found.log_bayes_factor)
     with np.errstate(divide="ignore", invalid="ignore"):

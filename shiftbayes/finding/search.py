@@ -147,6 +147,7 @@ def search(
     setting = Setting(
         tree, condition=condition, sampling=sampling, stem_age=stem_age, priors=priors
     )
+    tree = setting.tree
     options = {
         "expected_shifts": prior.expected,
         "max_shifts": max_shifts and int(max_shifts),

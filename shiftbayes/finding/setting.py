@@ -47,6 +47,8 @@ class Setting:
         priors: Mapping[str, Any] | None,
     ) -> None:
         self.model = Model(tree, sampling=sampling, stem_age=stem_age)
+        if not (tree := self.model.tree).has_topology:
+            raise InputError("Branching times do not say where a shift is. Give the tree itself.")
         if tree.tips > MOST_TIPS:
             raise InputError(
                 f"Shifts are sought in at most {MOST_TIPS:,} tips, and the tree has "

@@ -49,6 +49,7 @@ from shiftbayes.model.sampling import CladeSampling, sampling_on
 from shiftbayes.model.shift import MAIN, Shift, UnmappedShift
 from shiftbayes.model.uneven_rules import rules_for
 from shiftbayes.trees.dated_tree import DatedTree
+from shiftbayes.trees.reading import as_tree
 
 LIKELIHOODS = ("corrected", "recompute", "pass-up")
 _UNUSED = "unused rate"
@@ -61,7 +62,7 @@ class Model:
     (if its age is unknown) `age_S`. Rates are per lineage and per unit of the tree's time.
 
     Args:
-        tree: From `read_tree`.
+        tree: From `read_tree`; a DendroPy tree; or branching times, if no clade is named.
         shifts: Any number of `Shift`s, nested ones too; none gives the model of Nee et al. (1994).
         rates: The law of every rate: "constant"; "exponential", which is rate x exp(slope x age)
             and adds `lambda_slope_M` and so on; a `Piecewise`; a `Curve`; a `RateFunction`; a law
@@ -105,7 +106,7 @@ class Model:
 
     def __init__(
         self,
-        tree: DatedTree,
+        tree: Any,
         shifts: Sequence[Shift] = (),
         *,
         rates: Any = "constant",
@@ -121,8 +122,7 @@ class Model:
         resolution: int = 1,
         hidden_species: int | Mapping[str, int] | None = None,
     ) -> None:
-        if not isinstance(tree, DatedTree):
-            raise InputError(f"A model needs a tree from read_tree, not {type(tree).__name__}.")
+        tree = as_tree(tree)
         shifts = [shifts] if isinstance(shifts, Shift) else list(shifts)
         if not all(isinstance(shift, Shift) for shift in shifts):
             raise InputError("A model's shifts must be a list of Shift objects.")

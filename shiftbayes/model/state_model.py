@@ -25,7 +25,7 @@ from shiftbayes.model.state_changes import fewest_changes, possible_at_root
 from shiftbayes.model.state_layout import bifurcations, crossings_of, locate, panel_edges, splits_of
 from shiftbayes.model.state_likelihood import StateLikelihood
 from shiftbayes.model.tip_states import check_fractions, check_root, possible_states
-from shiftbayes.trees.dated_tree import DatedTree
+from shiftbayes.trees.reading import as_tree
 
 FINER, FINEST = 4, 256  # of resolution
 VALUE_ERROR, TRACED_ERROR, EXTINCTION_ERROR = 1e-7, 1e-4, 1e-8
@@ -82,7 +82,7 @@ class StateModel(Model):
 
     def __init__(
         self,
-        tree: DatedTree,
+        tree: Any,
         states: Mapping[str, Any],
         *,
         sampling: float | Sequence[float] | Mapping[Any, float] = 1.0,
@@ -93,8 +93,7 @@ class StateModel(Model):
         state_names: Sequence[Any] | None = None,
         resolution: int = 1,
     ) -> None:
-        if not isinstance(tree, DatedTree):
-            raise InputError(f"A model needs a tree from read_tree, not {type(tree).__name__}.")
+        tree = as_tree(tree)
         if not isinstance(condition_on_survival, bool | np.bool_):
             raise InputError(
                 f"condition_on_survival is True or False, not {condition_on_survival!r}."

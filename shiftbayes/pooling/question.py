@@ -9,7 +9,7 @@ from shiftbayes.finding.scan import scan
 from shiftbayes.finding.search import search
 from shiftbayes.inference.maximum_likelihood import maximize
 from shiftbayes.inference.posterior import sample
-from shiftbayes.inference.priors import describe_prior
+from shiftbayes.inference.priors import checked_prior, describe_prior
 from shiftbayes.inference.record import fingerprint
 from shiftbayes.inference.shift_test import test
 from shiftbayes.model.model import Model
@@ -83,7 +83,8 @@ class Question:
     def identity(self, tree: DatedTree) -> list[Any]:
         """Plain values that tell it from other questions, given a tree that it fits."""
         options = _taken_by(self._analysis, self.keywords) | _taken_by(sample, self.keywords)
-        priors = {name: describe_prior(p) for name, p in (options.pop("priors", 0) or {}).items()}
+        given = options.pop("priors", None) or {}
+        priors = {name: describe_prior(checked_prior(name, one)) for name, one in given.items()}
         options.pop("sampling", None)  # the model tells of it
         return [self._analysis.__name__, fingerprint(self.model(tree)), priors, repr(options)]
 
