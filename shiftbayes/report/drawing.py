@@ -10,9 +10,10 @@ import matplotlib
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from shiftbayes.report.contents import Floats, Summary, warnings_of
 from shiftbayes.report.text import printable
@@ -45,7 +46,8 @@ def add_axes(figure: Figure, left: float, top: float, width: float, height: floa
     axes.spines[["right", "top"]].set_visible(False)
     axes.tick_params(labelsize=8)
     for axis, length in ((axes.xaxis, width), (axes.yaxis, 1.5 * height)):
-        axis.set_major_locator(MaxNLocator(min(9, 2 + int(length)), steps=[1, 2, 5, 10]))
+        ticks = MaxNLocator(min(9, 3 + int(length)), steps=[1, 2, 5, 10])
+        axis.set_major_locator(ticks)
         axis.set_major_formatter("{x:,g}")
         axis.label.set_fontsize(9)
     # Left to itself, Matplotlib lays out every tick again to place the labels.
@@ -86,6 +88,14 @@ def add_legend(
             fontsize=8,
             columnspacing=1.2,
         )
+
+
+def logarithmic(axis: Axis, span: float) -> None:
+    """Plain numbers on a logarithmic axis whose ends differ by the factor `span`."""
+    steps = (1, 2, 5) if span < 40 else (1, 3) if span < 300 else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=6))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_locator(NullLocator())
 
 
 def strokes(points: Floats) -> Floats:

@@ -19,7 +19,7 @@ from shiftbayes.report.time_figures import (
     predictive_figure,
     rates_figure,
 )
-from shiftbayes.report.tree_figure import tree_figure
+from shiftbayes.report.tree_figure import has_values, tree_figure
 from shiftbayes.results.results import Results
 
 
@@ -65,15 +65,17 @@ def figures_of(results: Results, **tree_style: Any) -> Iterator[Plate]:
 
 
 def _trees(results: Results, style: dict[str, Any]) -> Iterator[Plate]:
-    figure, rate = tree_figure(results, **style), style.get("rate", "speciation")
     seeks, chances = seeks_shifts(results.summary), "The probability of a shift on each branch."
+    usual = "probability" if seeks and not has_values(results, "speciation") else "speciation"
+    rate = style.get("rate", usual)
+    figure = tree_figure(results, **style | {"rate": rate})
     caption = chances if rate == "probability" else "Each branch has the colour of its regime."
     if rate in TITLES:
         known = np.isfinite(results.branches.get(rate, [np.nan, np.nan])[1:])
         caption = f"Each branch has the colour of its mean {TITLES[rate].lower()} rate"
         caption += ", averaged over where shifts may be." if seeks else "."
         caption += " It is grey where that is unknown." * (not known.all())
-        if "limits" not in style:
+        if style.get("limits") is None:
             caption += " The scale is linear near the median rate, and logarithmic far from it."
         if not known.any():
             caption = "These results do not give the branches' rates."

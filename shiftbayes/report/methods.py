@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shiftbayes.conditions import CONDITIONS
 from shiftbayes.report import sentences, states
 from shiftbayes.report.contents import Summary, seeks_shifts
-from shiftbayes.report.text import counted, joined
+from shiftbayes.report.text import joined
 
 MOST_SHIFTS = 8
 _ROOTS = {
@@ -40,10 +40,11 @@ def _regimes(summary: Summary) -> Iterator[str]:
     if not shifts:
         yield "The whole tree had one regime (M) of speciation (lambda) and extinction (mu)."
     else:
+        number = "one shift" if len(shifts) == 1 else f"{len(shifts):,} shifts"
         listed = "; ".join(map(sentences.shift_phrase, shifts))
         yield (
             "The model had a main regime (M) of speciation (lambda) and extinction (mu), and "
-            f"{counted(len(shifts), 'shift')}{f': {listed}' * (len(shifts) <= MOST_SHIFTS)}."
+            f"{number}{f': {listed}' * (len(shifts) <= MOST_SHIFTS)}."
         )
     if laws := sentences.law_phrases(settings):
         yield f"Rates were constant within a regime, except that {joined(laws)}."

@@ -7,12 +7,19 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator
 
 from shiftbayes.errors import InputError
 from shiftbayes.report.colours import MAIN_COLOUR, colours_for
 from shiftbayes.report.contents import Floats, Summary, draws_of, field_of, regime_names
-from shiftbayes.report.drawing import WIDTH, add_axes, add_legend, literal, new_figure, panels
+from shiftbayes.report.drawing import (
+    WIDTH,
+    add_axes,
+    add_legend,
+    literal,
+    logarithmic,
+    new_figure,
+    panels,
+)
 from shiftbayes.results.results import Results
 
 BINS, PRIOR_STEP = 40, 4  # fewer of the prior's draws fall there, so its bins are wider
@@ -63,11 +70,7 @@ def _histogram(
     axes.fill_between(edges, [*shares, 0], step="post", color=colour, alpha=0.7, lw=0)
     if wide:
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(
-            LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=5)
-        )
-        axes.xaxis.set_major_formatter("{x:,g}")
-        axes.minorticks_off()
+        logarithmic(axes.xaxis, high / low)
     if prior is None:
         return {}
     coarse = edges[::PRIOR_STEP]

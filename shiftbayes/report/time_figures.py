@@ -12,7 +12,16 @@ from matplotlib.lines import Line2D
 from shiftbayes.errors import InputError, listing
 from shiftbayes.report.colours import DISTINCT_COLOURS, MAIN_COLOUR, colours_for
 from shiftbayes.report.contents import Summary, field_of, regime_names
-from shiftbayes.report.drawing import AGE, TITLES, WIDTH, add_axes, add_legend, literal, new_figure
+from shiftbayes.report.drawing import (
+    AGE,
+    TITLES,
+    WIDTH,
+    add_axes,
+    add_legend,
+    literal,
+    logarithmic,
+    new_figure,
+)
 from shiftbayes.results.results import RATES, Results
 
 MOST_BANDS = 4
@@ -125,8 +134,7 @@ def predictive_figure(results: Results) -> Figure:
         "their median": axes.plot(ages, lineages["median"], color=MAIN_COLOUR)[0],
     }
     axes.set(yscale="log", ylabel="Lineages")
-    axes.yaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_minor_formatter("")
+    logarithmic(axes.yaxis, max(*lineages["upper"], *lineages["observed"]))
     add_legend(figure, legend, 0.1)
     return figure
 

@@ -60,7 +60,7 @@ class TreeCanvas:
         splits = splits & (self.tree.child_counts > 0)
         upright = np.array([[ages, self._first_rows], [ages, self._last_rows]])[..., splits]
         points = np.concatenate([level, upright], axis=2).transpose(2, 0, 1)
-        width = float(np.clip(13 / math.sqrt(self.tree.tips), 0.25, 2))
+        width = float(np.clip(18 / math.sqrt(self.tree.tips), 0.3, 1.5))
         return self.line(points, color=colour, linewidth=width)
 
     def line(self, points: Floats, **style: Any) -> Line2D:

@@ -22,6 +22,7 @@ from shiftbayes.report.contents import Floats, regime_names, tree_of
 from shiftbayes.report.drawing import TITLES, add_axes, add_legend, literal
 from shiftbayes.report.tree_canvas import TreeCanvas
 from shiftbayes.results.results import RATES, Results
+from shiftbayes.trees.dated_tree import DatedTree
 
 SHADES = 64
 KEY_HEIGHT, LEGEND_LINE = 0.5, 0.19
@@ -54,7 +55,7 @@ def tree_figure(
         raise InputError("Regimes have colours of their own. Leave out the limits and the colours.")
     entries = 3 + min(len(regime_names(results.summary)), DISTINCT_COLOURS)
     lines = math.ceil(entries / 5) if rate == "regime" or "state" in results.tips else 1
-    top = 0.1 if rate == "regime" else KEY_HEIGHT
+    top = KEY_HEIGHT if rate != "regime" and has_values(results, rate) else 0.1
     canvas = TreeCanvas(results, top + 0.12 + LEGEND_LINE * lines, labels)
     legend: tree_marks.Legend = {}
     if rate == "regime":
@@ -69,6 +70,10 @@ def tree_figure(
     legend |= tree_marks.mark_states(canvas, results)
     add_legend(canvas.figure, legend, top - 0.05)
     return canvas.figure
+
+
+def has_values(results: Results, column: str) -> bool:
+    return bool(np.isfinite(results.branches.get(column, np.nan)).any())
 
 
 def _colour_regimes(canvas: TreeCanvas, results: Results) -> tree_marks.Legend:
@@ -100,9 +105,7 @@ def _colour_values(
         scale = linear_scale((0, max(values[known].max(), 0.1)))
     scale = scale or rate_scale(values[known], speciation[np.isfinite(speciation)])
     steps = np.where(known, _steps(scale, np.nan_to_num(values)), -1)
-    at_splits = np.zeros_like(steps) if chances else steps.copy()
-    if not known[0]:  # a crown has no branch of its own
-        at_splits[0] = at_splits[1]
+    at_splits = np.zeros_like(steps) if chances else _at_splits(canvas.tree, steps)
     # The commonest shades go below, or a large tree would hide a small clade.
     usual = np.median(steps[known])
     for step in sorted(np.union1d(steps, at_splits), key=lambda s: (s >= 0, abs(s - usual))):
@@ -115,6 +118,14 @@ def _colour_values(
 def _steps(scale: Scale, values: Floats) -> Floats:
     # The offset keeps the middle of a scale, where an even tree lies, off the edge of a shade.
     return np.minimum(scale.places(values) * SHADES + 0.25, SHADES - 1).astype(int)
+
+
+def _at_splits(tree: DatedTree, steps: Floats) -> Floats:
+    """The middle shade of the branches that meet there. One with a shift has a mixed shade."""
+    lowest, highest = np.full_like(steps, SHADES), np.full_like(steps, -1)
+    np.minimum.at(lowest, tree.parents[1:], steps[1:])
+    np.maximum.at(highest, tree.parents[1:], steps[1:])
+    return np.clip(steps, lowest, highest)
 
 
 def _add_key(figure: Figure, scale: Scale, shades: Colormap, values: Floats, title: str) -> None:
