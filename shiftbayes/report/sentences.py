@@ -53,7 +53,10 @@ def glossary(summary: Summary) -> str:
         " A rate that depends on diversity is given as it would be with no species, and K is the "
         "carrying capacity."
     )
-    trends = " A rate that varies is given as of today; a positive slope means that it was higher."
+    trends = (
+        " A rate that varies is given as of today, and a positive slope of age means that it was "
+        "higher."
+    )
     return (
         f"{RATE_NAMES} and net their difference. M is the main clade, and a change is the shifted "
         f"rate minus its parent's.{trends * varies(summary)}{counts * ('diversity' in summary)} "

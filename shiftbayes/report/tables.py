@@ -54,7 +54,8 @@ def _regime(regime: Summary) -> dict[str, str]:
     def spread(row: Summary | None) -> str:
         if not row or math.isnan(row["estimate"]):
             return ""
-        ends = f" ({row['lower']:.3g} to {row['upper']:.3g})" if "lower" in row else ""
+        # A narrow page breaks the line before the interval, and not inside it.
+        ends = f" ({row['lower']:.3g}\xa0to\xa0{row['upper']:.3g})" if "lower" in row else ""
         return f"{row['estimate']:.3g}{ends}"
 
     own = regime["own_tips"]

@@ -37,8 +37,8 @@ class TreeCanvas:
         )
         self.figure = new_figure(results.summary, header + self._height + 0.55)
         self.axes = axes = add_axes(self.figure, 0.3, header, self._width, self._height)
-        self.rows, self._tops = _rows(tree), branch_tops(results)
-        self._oldest, margin = 1.02 * self._tops[0], max(0.7, 0.012 * tree.tips)
+        self.rows, tops = _rows(tree), branch_tops(results)
+        self._oldest, margin = 1.02 * tops[0], max(0.7, 0.012 * tree.tips)
         self.ages_per_inch = self._oldest / self._width
         self._rows_per_inch = (tree.tips - 1 + 2 * margin) / self._height
         self._named: list[tuple[float, float, float]] = []
@@ -48,20 +48,25 @@ class TreeCanvas:
         for row, name in enumerate(names):
             axes.text(-gap * self.ages_per_inch, row, name, va="center_baseline", fontsize=size)
 
-        # A split is drawn as one upright line, which belongs to the branch that ends in it.
-        self._last_rows, self._first_rows = self.rows.copy(), self.rows.copy()
-        np.maximum.at(self._last_rows, tree.parents[1:], self.rows[1:])
-        np.minimum.at(self._first_rows, tree.parents[1:], self.rows[1:])
+        # A branch is a level line, and the split at its end an upright one.
+        ages, rows = tree.ages, self.rows
+        first, last = rows.copy(), rows.copy()
+        np.minimum.at(first, tree.parents[1:], rows[1:])
+        np.maximum.at(last, tree.parents[1:], rows[1:])
+        self._level = np.array([[tops, rows], [ages, rows]]).transpose(2, 0, 1)
+        self._upright = np.array([[ages, first], [ages, last]]).transpose(2, 0, 1)
 
-    def draw(self, branches: Any, splits: Any, colour: Any) -> Line2D:
-        """The chosen nodes' branches and splits, as one line: an artist for each would be slow."""
-        ages, rows = self.tree.ages, self.rows
-        level = np.array([[self._tops, rows], [ages, rows]])[..., branches]
-        splits = splits & (self.tree.child_counts > 0)
-        upright = np.array([[ages, self._first_rows], [ages, self._last_rows]])[..., splits]
-        points = np.concatenate([level, upright], axis=2).transpose(2, 0, 1)
-        width = float(np.clip(18 / math.sqrt(self.tree.tips), 0.3, 1.5))
-        return self.line(points, color=colour, linewidth=width)
+    def draw(self, branches: Any, splits: Any, colour: Any, least_width: float = 0) -> Line2D:
+        """These nodes' branches and splits, together for speed. Returns a key for a legend."""
+        tree, level, upright = self.tree, self._level, self._upright
+        width = max(least_width, float(np.clip(18 / math.sqrt(tree.tips), 0.3, 1.5)))
+        # A large tree needs hairlines, in which its few deep branches would be lost.
+        deep = tree.clade_sizes > tree.tips / 100
+        for nodes, thickness in ((~deep, width), (deep, max(width, 0.8))):
+            points = [level[branches & nodes], upright[splits & nodes & (tree.child_counts > 0)]]
+            if any(map(len, points)):
+                self.line(np.vstack(points), color=colour, linewidth=thickness)
+        return Line2D([], [], color=colour)
 
     def line(self, points: Floats, **style: Any) -> Line2D:
         many = self.tree.tips > MOST_VECTOR_TIPS

@@ -110,7 +110,7 @@ def _colour_values(
     usual = np.median(steps[known])
     for step in sorted(np.union1d(steps, at_splits), key=lambda s: (s >= 0, abs(s - usual))):
         colour = UNKNOWN_COLOUR if step < 0 else shades((step + 0.5) / SHADES)
-        canvas.draw(steps == step, at_splits == step, colour)
+        canvas.draw(steps == step, at_splits == step, colour, 2.5 * step / SHADES * chances)
     title = "Probability of a shift on the branch" if chances else f"{TITLES[rate]} rate"
     _add_key(canvas.figure, scale, shades, values[known], title)
 
