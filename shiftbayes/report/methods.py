@@ -47,7 +47,7 @@ def _regimes(summary: Summary) -> Iterator[str]:
             f"{number}{f': {listed}' * (len(shifts) <= MOST_SHIFTS)}."
         )
     if laws := sentences.law_phrases(settings):
-        yield f"Rates were constant within a regime, except that {joined(laws)}."
+        yield f"In this model rates are constant within a regime, except that {joined(laws)}."
     else:
         yield "Rates were constant within a regime." if shifts else "Both rates were constant."
     yield "All regimes counted their species together." * settings["shared_diversity"]

@@ -80,8 +80,11 @@ def _histogram(
 
 def _density(axes: Axes, curve: Summary, colour: str) -> dict[str, Any]:
     values, posterior, prior = (np.array(curve[key]) for key in ("values", "posterior", "prior"))
+    mass = np.cumsum(np.nan_to_num(posterior) * np.gradient(values))
+    shown = slice(np.searchsorted(mass, 0.99 * mass[-1]) + 2)  # a long tail would hide the bulk
+    values, posterior, prior = values[shown], posterior[shown], prior[shown]
     axes.fill_between(values, posterior, color=colour, alpha=0.7, lw=0)
-    axes.set_ylim(0, 1.1 * max(np.nanmax(posterior), np.nanmedian(prior)))
+    axes.set_ylim(0, 1.1 * min(np.nanmax([posterior, prior]), 2 * np.nanmax(posterior)))
     return {"prior": axes.plot(values, prior, color="black", lw=1.1)[0]}
 
 

@@ -26,7 +26,7 @@ def glossary(summary: Summary) -> str:
         "central clade. Its age and rates are posterior means, given that the shift is on that "
         "clade's branch. BF is its Bayes factor. It is supported if its probability is at least "
         "0.5 and its Bayes factor at least 10. Rates are per lineage and per unit of the tree's "
-        "time." + " Brackets hold 95% intervals." * ("regimes" in summary)
+        "time."
     )
 
 

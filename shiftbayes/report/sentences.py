@@ -137,7 +137,7 @@ def shift_phrase(shift: Summary) -> str:
 
 
 def findings(summary: Summary) -> list[str]:
-    found = [*_evidence(summary), *_net_rates(summary), *_capacities(summary)]
+    found = [*_evidence(summary), *_net_rates(summary), *_lineage(summary), *_capacities(summary)]
     return (found or _first_estimate(summary)) + exemplars(summary)
 
 
@@ -185,6 +185,20 @@ def _net_rates(summary: Summary) -> list[str]:
             sentence += f" Given a shift, the probability that it was an increase is {chance}."
         sentences.append(sentence)
     return sentences or [f"{subject} in the main clade is {net('M')}."]
+
+
+def _lineage(summary: Summary) -> list[str]:
+    """Of a shift whose lineage was not named."""
+    best = next(iter(summary.get("lineages", ())), None)
+    if not best or not best["probability"]:
+        return []
+    chance, which = summary["unobserved_probability"], "one that left no tip"
+    if best["probability"] >= chance:
+        chance = best["probability"]
+        which = f"that of {listing(best['tips'])} ({counted(best['size'], 'tip')})"
+    return [
+        f"Given a shift, its likeliest lineage is {which}, with probability {probability(chance)}."
+    ]
 
 
 def _capacities(summary: Summary) -> list[str]:

@@ -46,7 +46,8 @@ def regime_tables(summary: Summary) -> list[Table]:
     """One regime's rates would only repeat the parameters, unless there are none."""
     regimes = summary.get("regimes", ())
     shown = len(regimes) > 1 or "parameters" not in summary
-    title = "States" if "states" in summary["settings"] else "Regimes"
+    kind = "States" if "states" in summary["settings"] else "Regimes"
+    title = f"{kind}, with {summary.get('level', 0.95):.0%} intervals"
     return tables_of({title: map(_regime, regimes if shown else ())})
 
 
