@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from shiftbayes.report.chain_figure import chains_figure
+from shiftbayes.report.chain_figure import MOST_ROWS, chains_figure
 from shiftbayes.report.contents import draws_of, seeks_shifts
 from shiftbayes.report.drawing import TITLES
 from shiftbayes.report.parameter_figures import estimates_figure, posterior_figure
@@ -61,6 +61,8 @@ def figures_of(results: Results, **tree_style: Any) -> Iterator[Plate]:
             "On the left, each chain's draws, thinned. On the right, how each chain's draws rank "
             "among all. Chains that agree overlap, and their bars are level with the dashed line."
         )
+        if len(draws_of(results)) > MOST_ROWS:
+            caption += f" These are the {MOST_ROWS} parameters with the highest R-hat."
         yield Plate("chains", "Chains", caption, chains_figure(results), diagnostic=True)
 
 
@@ -117,6 +119,8 @@ def _parameters(results: Results) -> Iterator[Plate]:
             "Each prior is drawn on its posterior's scale, and may reach far beyond the panel. A "
             "posterior that follows its prior has learnt little from the tree."
         )
+        if "rate_posteriors" in summary:
+            caption = f"Given that the shift is on the best candidate's branch. {caption}"
         yield Plate("posterior", "Priors and posteriors", caption, posterior_figure(results))
     elif summary.get("parameters"):
         caption = (

@@ -7,7 +7,6 @@ from shiftbayes.report import sentences, states
 from shiftbayes.report.contents import Summary, seeks_shifts
 from shiftbayes.report.text import joined
 
-MOST_SHIFTS = 8
 _ROOTS = {
     "observed": "weighted by their likelihoods (FitzJohn et al. 2009)",
     "flat": "weighted equally",
@@ -44,7 +43,7 @@ def _regimes(summary: Summary) -> Iterator[str]:
         listed = "; ".join(map(sentences.shift_phrase, shifts))
         yield (
             "The model had a main regime (M) of speciation (lambda) and extinction (mu), and "
-            f"{number}{f': {listed}' * (len(shifts) <= MOST_SHIFTS)}."
+            f"{number}{f': {listed}' * (len(shifts) <= sentences.MOST_SHIFTS)}."
         )
     if laws := sentences.law_phrases(settings):
         yield f"In this model rates are constant within a regime, except that {joined(laws)}."
@@ -139,16 +138,19 @@ def _places(summary: Summary) -> Iterator[str]:
 def _constraints(settings: Summary) -> Iterator[str]:
     parts = [f"{name} at {value:g}" for name, value in settings["fixed"].items()]
     yield f"We fixed {joined(parts)}." * bool(parts)
-    parts = [f"{name} equal to {leader}" for name, leader in settings["tied"].items()]
-    yield f"We set {joined(parts)}." * bool(parts)
+    parts = [f"{names} equal to {leader}" for leader, names in _sharing(settings["tied"])]
+    yield f"We set {'; '.join(parts)}." * bool(parts)
 
 
 def _priors(settings: Summary) -> Iterator[str]:
-    users: dict[str, list[str]] = {}
-    for name, prior in settings.get("priors", {}).items():
-        users.setdefault(prior, []).append(name)
-    if parts := [f"{prior} for {joined(names)}" for prior, names in users.items()]:
-        yield f"The priors were {'; '.join(parts)}."
+    parts = [f"{prior} for {names}" for prior, names in _sharing(settings.get("priors", {}))]
+    yield f"The priors were {'; '.join(parts)}." * bool(parts)
+
+
+def _sharing(values: Summary) -> Iterator[tuple[str, str]]:
+    """Each distinct value, and the names that have it."""
+    for value in dict.fromkeys(values.values()):
+        yield value, joined([name for name, one in values.items() if one == value])
 
 
 def _inference(summary: Summary) -> Iterator[str]:

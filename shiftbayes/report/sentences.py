@@ -21,6 +21,7 @@ _CHANGES = {
 RATE_NAMES = (
     "Rates are per lineage and per unit of the tree's time: lambda is speciation, mu extinction,"
 )
+MOST_SHIFTS = 8  # more are left to the tables
 MANY_EXEMPLARS = 0.1  # of the tips
 # Kass and Raftery's (1995) grades, at Bayes factors of 150, 20 and 3.
 _GRADES = ((math.log(150), "very strong"), (math.log(20), "strong"), (math.log(3), "positive"))
@@ -43,6 +44,8 @@ def question(summary: Summary) -> str:
     """The tree and the model."""
     settings = summary["settings"]
     shifts = " ".join(f"Shift {shift_phrase(one)}." for one in settings["shifts"]) or "No shift."
+    if len(settings["shifts"]) > MOST_SHIFTS:
+        shifts = f"{len(settings['shifts']):,} shifts, listed in regimes.csv."
     laws = "".join(f"{phrase}. " for phrase in law_phrases(settings))
     shared = "All regimes count their species together. " * settings["shared_diversity"]
     return setting_of(summary, f"{shifts} {laws}{shared}".strip())
@@ -184,6 +187,13 @@ def _net_rates(summary: Summary) -> list[str]:
             chance = probability(change["probability_positive"])
             sentence += f" Given a shift, the probability that it was an increase is {chance}."
         sentences.append(sentence)
+    if len(sentences) > MOST_SHIFTS:
+        names = [one["name"] for one in settings["shifts"] if f"net_{one['name']}" in derived]
+        names.sort(key=lambda name: derived[f"net_{name}"]["estimate"])
+        return [
+            f"{subject} is {net('M')} in the main clade. After the shifts it ranges from "
+            f"{net(names[0])} in {names[0]} to {net(names[-1])} in {names[-1]}."
+        ]
     return sentences or [f"{subject} in the main clade is {net('M')}."]
 
 

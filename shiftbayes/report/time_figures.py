@@ -60,6 +60,8 @@ def rates_figure(results: Results, regimes: Sequence[str] | None = None) -> Figu
             f"{kind} {literal(name, 16)}": Line2D([], [], color=colours[name])
             for name in (regimes if named else regimes[:1])
         }
+        if not named:
+            keys[f"and {len(regimes) - 1} more, in other colours"] = Line2D([], [], linestyle="")
         add_legend(figure, keys, top - 0.05)
     return figure
 

@@ -95,7 +95,7 @@ class TreeCanvas:
                 ha="right" if side > 0 else "left",
                 bbox={"facecolor": "white", "alpha": 0.85, "pad": 0.5, "linewidth": 0},
                 fontsize=8,
-                zorder=5,
+                zorder=4,
             )
 
 

@@ -80,7 +80,7 @@ def mark_states(canvas: TreeCanvas, results: Results) -> Legend:
 
 def _dot(canvas: TreeCanvas, age: float, node: int, size: float, face: str) -> Line2D:
     edge = "white" if face == "black" else "black"
-    style: Any = {"mfc": face, "mec": edge, "mew": 0.6, "zorder": 4, "clip_on": False}
+    style: Any = {"mfc": face, "mec": edge, "mew": 0.6, "zorder": 4.5, "clip_on": False}
     return canvas.axes.plot([age], [canvas.rows[node]], "o", markersize=size, **style)[0]
 
 
