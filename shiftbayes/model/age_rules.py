@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from shiftbayes.likelihood.nee import WeightedAges
 from shiftbayes.likelihood.unmapped import Candidates
+from shiftbayes.model.blas import one_blas_thread
 from shiftbayes.model.laws import Laws
 
 Floats = NDArray[np.float64]
@@ -116,8 +117,7 @@ class AgeRules:
     def __init__(self, laws: Laws, tips: int) -> None:
         every = [rate.law for pair in laws.values() for rate in pair]
         self._breaks = np.unique(np.concatenate([law.corners for law in every]))
-        rough = len(self._breaks) > MOST_BREAKS or any(law.function for law in every)
-        self._exact = rough
+        self._exact = len(self._breaks) > MOST_BREAKS or any(law.function for law in every)
         self._all = size_class(tips, SPLIT_NODES, 4)
 
     def splits(self, terms: Floats) -> WeightedAges:
@@ -204,9 +204,10 @@ class AgeRules:
         if len(ages) > self._width(nodes):
             pieces = np.searchsorted(self._breaks, ages)
             insides = (pieces == piece for piece in range(len(self._breaks) + 1))
-            found = np.hstack(
-                [_gauss_rule(ages[one], weights[one], nodes, pole) for one in insides]
-            )
+            with one_blas_thread():
+                found = np.hstack(
+                    [_gauss_rule(ages[one], weights[one], nodes, pole) for one in insides]
+                )
         rule = np.zeros((2, self._width(nodes)))
         rule[:, : len(found[0])] = found
         return rule
