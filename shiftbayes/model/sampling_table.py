@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from shiftbayes.errors import InputError, listing
 from shiftbayes.model.sampling import Clade, CladeSampling
 from shiftbayes.model.tip_tables import match_tips
@@ -64,9 +62,8 @@ class SamplingTable:
         matched = match_tips(tree, self.tips, "the sampling table").tolist()
         positions = dict(zip(self.tips, matched, strict=True))
         # The tips of a clade are consecutive, so its first and last tip identify it.
-        firsts = np.searchsorted(tree.tip_nodes, np.arange(len(tree.parents)))
         lasts: list[list[int]] = [[] for _ in tree.labels]  # for each first tip, the largest first
-        for first, size in zip(firsts.tolist(), tree.clade_sizes.tolist(), strict=True):
+        for first, size in zip(tree.first_tips.tolist(), tree.clade_sizes.tolist(), strict=True):
             lasts[first].append(first + size - 1)
 
         clades, broken = [], {}

@@ -140,8 +140,7 @@ def place(
         origin = stem_age or tree.crown_age
         age = _age_on(tree, shift.age, "the tree", 0.0, origin)
         cut = min(age, float(np.nextafter(origin, 0)))
-        tops = np.concatenate([[origin], tree.ages[tree.parents[1:]]])
-        nodes = np.flatnonzero((tree.ages <= cut) & (cut < tops))
+        nodes = np.flatnonzero((tree.ages <= cut) & (cut < tree.branch_tops(origin)))
         return UnmappedShift(name, shift.lineage, nodes, age, origin)
 
     node = common_ancestor(tree, shift.tips)

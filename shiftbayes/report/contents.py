@@ -47,7 +47,7 @@ def branch_tops(results: Results) -> Floats:
     """The age at which each node's branch begins. The root's has a length only with a stem."""
     tree = tree_of(results)
     origin = max(results.summary["settings"].get("stem_age") or 0, tree.crown_age)
-    return np.append(origin, tree.ages[tree.parents[1:]])
+    return tree.branch_tops(origin)
 
 
 def field_of(summary: Summary, key: str, what: str) -> Any:

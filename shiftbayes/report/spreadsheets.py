@@ -102,7 +102,7 @@ def _candidate(one: Summary) -> dict[str, Any]:
 def _branches(results: Results) -> Columns:
     tree, tops = tree_of(results), branch_tops(results)
     nodes, labels = np.arange(len(tops)), np.array(tree.labels, object)
-    first = np.searchsorted(tree.tip_nodes, nodes)
+    first = tree.first_tips
     columns = {
         "node": nodes,
         "first_tip": labels[first],

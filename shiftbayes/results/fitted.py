@@ -47,7 +47,7 @@ class Fitted:
         values = model.parameters.complete(dict(zip(names, self.points.T, strict=True)))
         values |= {f"age_{s.name}": s.age for s in model.shifts if s.age is not None}
         self.values = {n: np.broadcast_to(one, len(self.points)) for n, one in values.items()}
-        self.tops = np.append(model.lineages.births[0], self.tree.ages[self.tree.parents[1:]])
+        self.tops = self.tree.branch_tops(model.lineages.births[0])
 
     def evenly(self, most: int) -> Indices:
         return np.linspace(0, self.every[-1], min(most, len(self.every))).round().astype(int)

@@ -31,7 +31,7 @@ class UnnamedLineage:
         self, fitted: Fitted, main: RegimeRates, shifted: RegimeRates, shift: UnmappedShift
     ) -> None:
         self._fitted, self._regimes, self._shift, tree = fitted, (main, shifted), shift, fitted.tree
-        firsts = tree.tip_nodes[np.searchsorted(tree.tip_nodes, shift.nodes)]
+        firsts = tree.tip_nodes[tree.first_tips[shift.nodes]]
         chances = {
             tree.tip_nodes[tree.label_positions[row["tips"][0]]]: row["probability"]
             for row in fitted.record["lineages"]

@@ -62,7 +62,7 @@ class RandomClades:
         """For each tip, the number of its clade or -1; and each clade's fraction."""
         splits, wanted = living.split_ages(), round(len(self.fractions) / self.share)
         cut = splits[wanted - 1] if wanted <= len(splits) else 0.0
-        tops = np.append(np.inf, living.ages[living.parents[1:]])
+        tops = living.branch_tops(np.inf)
         crossing = np.flatnonzero((living.ages <= cut) & (cut < tops)).tolist()
         count = min(len(self.fractions), max(round(self.share * len(crossing)), 1))
         nodes = rng.sample(crossing, len(self.fractions) if wanted <= len(crossing) else count)

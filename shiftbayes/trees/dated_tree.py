@@ -72,10 +72,18 @@ class DatedTree:
         return np.array(sizes)
 
     @cached_property
+    def first_tips(self) -> NDArray[np.intp]:
+        """Where each node's clade begins among the `labels`."""
+        return np.searchsorted(self.tip_nodes, np.arange(len(self.parents)))
+
+    @cached_property
     def clade_stops(self) -> NDArray[np.intp]:
         """The node that follows each clade. A clade ends with a tip."""
-        earlier = np.searchsorted(self.tip_nodes, np.arange(len(self.parents)))
-        return self.tip_nodes[earlier + self.clade_sizes - 1] + 1
+        return self.tip_nodes[self.first_tips + self.clade_sizes - 1] + 1
+
+    def branch_tops(self, origin_age: float) -> NDArray[np.float64]:
+        """The age at which each node's branch begins, which for the root is `origin_age`."""
+        return np.append(origin_age, self.ages[self.parents[1:]])
 
     def holds(self, tips: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Whether each node's clade has any of the marked tips."""
@@ -95,15 +103,14 @@ class DatedTree:
 
     def clade_description(self, node: int) -> dict[str, Any]:
         """The `size` of the clade, and one or two `tips` that span it."""
-        first, size = int(np.searchsorted(self.tip_nodes, node)), int(self.clade_sizes[node])
+        first, size = int(self.first_tips[node]), int(self.clade_sizes[node])
         ends = self.labels[first], self.labels[first + size - 1]
         return {"tips": list(ends[: min(size, 2)]), "size": size}
 
     def clade_labels(self, node: int) -> tuple[str, ...]:
         """The tips that descend from `node`. The first and the last span the clade."""
-        nodes = self.clade_nodes(node)
-        first, stop = np.searchsorted(self.tip_nodes, [nodes.start, nodes.stop])
-        return self.labels[first:stop]
+        first = self.first_tips[node]
+        return self.labels[first : first + self.clade_sizes[node]]
 
     def split_ages(self, nodes: slice | NDArray[np.intp] = slice(None)) -> NDArray[np.float64]:
         """Ages of the splits at `nodes`, oldest first. A node with n children is n - 1 splits."""
