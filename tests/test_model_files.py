@@ -3,7 +3,7 @@ import re
 import pytest
 
 import shiftbayes as sb
-from shiftbayes.cli.analysis import _overridden
+from shiftbayes.cli.question import _overridden
 from shiftbayes.cli.model_file import read_model_file
 from tests.examples import ROOT
 

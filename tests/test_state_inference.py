@@ -163,7 +163,7 @@ def test_maximum_likelihood_from_the_command_line(command):
     ],
 )
 def test_options_that_are_refused(command, options, message, monkeypatch):
-    monkeypatch.setattr("shiftbayes.cli.analysis.begin", lambda *_: None)  # it configures JAX
+    monkeypatch.setattr("shiftbayes.cli.analysis.use_compile_cache", lambda: None)
     with pytest.raises(sb.InputError, match=message):
         app([*command, *options], standalone_mode=False)
 

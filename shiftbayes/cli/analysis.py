@@ -1,7 +1,10 @@
-"""What the analyses share: a model from the options, and a result saved and printed."""
+"""What the analyses share: where they run, and a result saved and printed."""
 
+import os
+import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,68 +12,72 @@ from typing import Any
 import typer
 
 import shiftbayes as sb
-from shiftbayes.cli import options
-from shiftbayes.cli.model_file import read_model_file
+from shiftbayes.cli.options import given
+from shiftbayes.cli.question import Asked
 from shiftbayes.cli.startup import use_compile_cache
-from shiftbayes.cli.tree_input import sampled_tree_from
 from shiftbayes.report.folder import ResultFolder, json_text
 
-NOT_CONVERGED = 3
+NOT_CONVERGED, INTERRUPTED = 3, 130
+# In the results' folder: the chains of one search, and finished trees or replicates.
+CHAINS, TASKS = "checkpoint.npz", "checkpoint"
+MOST_WORKERS = 8  # by default; each needs about a gigabyte
 
 
-def begin(command: str, out: Path | None, overwrite: bool) -> ResultFolder:
+@contextmanager
+def begin(command: str, out: Path | None, overwrite: bool) -> Iterator[ResultFolder]:
+    """Says how to go on, if the analysis is stopped with work on disk."""
     warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed at the end
     use_compile_cache()  # first, since it also quietens Matplotlib's import
     from shiftbayes.report.saving import results_folder
 
-    return results_folder(out, f"shiftbayes-{command}", overwrite=overwrite)
+    folder = results_folder(out, f"shiftbayes-{command}", overwrite=overwrite)
+    try:
+        yield folder
+    except KeyboardInterrupt:
+        print(f"Interrupted.{how_to_go_on(folder)}", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    except sb.InputError as error:
+        if (folder.path / TASKS).is_dir():
+            raise sb.InputError(f"{error}{how_to_go_on(folder)}") from None
+        raise
 
 
-def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]:
-    """The model, and the priors as text, from the options that `fit` and `test` share."""
-    settings = read_model_file(Path(flags["model_file"])) if flags["model_file"] else {}
-    settings |= given(**{key: flags[key] for key in ("condition", "stem_age", "likelihood")})
-    settings |= given(
-        epochs=flags["epochs"] or None, shared_diversity=flags["shared_diversity"] or None
-    )
-    settings |= given(missing=options.parse_missing(flags["missing"]))
-    shifts = [*settings.pop("shifts", ()), *map(options.parse_shift, flags["shift"] or ())]
-    shifts += [] if flags["lineage"] is None else [options.parse_lineage(flags["lineage"])]
-    settings["rates"] = _overridden(settings.get("rates", {}), options.parse_rates(flags["rates"]))
-    for key, pairs in {
-        "fixed": options.parse_values(flags["fix"], "--fix"),
-        "tied": options.parse_pairs(flags["tie"], "--tie", "mu_S=mu_M"),
-        "priors": options.parse_priors(flags["prior"]),
-    }.items():
-        settings[key] = settings.get(key, {}) | pairs
-    priors = settings.pop("priors")
-    tree, settings["sampling"], shifts, _ = sampled_tree_from(
-        flags, shifts, settings.get("sampling"), settings.pop("drop", ())
-    )
-    return sb.Model(tree, shifts, **settings), priors
+def how_to_go_on(folder: ResultFolder) -> str:
+    hint = f" To go on, repeat the command with --out {folder.path}"
+    if (folder.path / TASKS).is_dir():
+        return f" Finished work is kept.{hint}."
+    return f"{hint} and without --overwrite." * (folder.path / CHAINS).exists()
 
 
-def _overridden(laws: Any, chosen: dict[str, Any]) -> dict[str, Any]:
-    """A file's laws and the options', which win even over a key that is more specific."""
-    rates = ("lambda", "mu")
-    laws = dict.fromkeys(rates, laws) if isinstance(laws, str) else laws
-    regimes = {key: law for key, law in laws.items() if key.partition("_")[0] not in rates}
-    each = {f"{rate}_{regime}": law for regime, law in regimes.items() for rate in rates}
-    each |= {key: law for key, law in laws.items() if key not in regimes}
-    return {
-        key: law for key, law in each.items() if chosen.keys().isdisjoint(key.split("_", 1))
-    } | chosen
+def runner(flags: Mapping[str, Any], folder: ResultFolder) -> dict[str, Any]:
+    """The arguments that say where trees or replicates run."""
+    if flags["scheduler"] is not None and flags["workers"]:
+        raise sb.InputError("With --scheduler the cluster sets the workers. Leave out --workers.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    workers = flags["workers"] or min(cores or 1, MOST_WORKERS)
+    return {"scheduler": flags["scheduler"], "workers": workers, "checkpoint": folder.path / TASKS}
 
 
-def priors_from(texts: Mapping[str, str]) -> dict[str, Any]:
-    from shiftbayes.cli.prior_syntax import parse_prior
-
-    return {name: parse_prior(text) for name, text in texts.items()}
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """The options that were set, so that each default is stated once, in the library."""
-    return {name: value for name, value in options.items() if value is not None}
+def over_trees(
+    analysis: Callable[..., Any],
+    asked: Asked,
+    flags: Mapping[str, Any],
+    folder: ResultFolder,
+    **options: Any,
+) -> "sb.Results | None":
+    """The pooled results; None if there is only one tree."""
+    if asked.trees.sample is None:
+        if flags["match_clades"]:
+            raise sb.InputError("--match-clades is for a sample of trees. Leave it out.")
+        if flags["scheduler"] and not (flags.get("bootstrap") or analysis is sb.test):
+            raise sb.InputError(
+                "--scheduler runs a sample of trees or a bootstrap, and this is one tree. "
+                "Leave it out."
+            )
+        return None
+    options |= given(match_clades=flags["match_clades"] and flags["match_clades"].lower())
+    options |= runner(flags, folder) | {"seed": flags["seed"]}
+    return sb.over_trees(analysis, asked.trees.sample, **asked.settings, **options)
 
 
 def amended(results: "sb.Results", **fields: Any) -> "sb.Results":
@@ -79,15 +86,22 @@ def amended(results: "sb.Results", **fields: Any) -> "sb.Results":
 
 def finish(folder: ResultFolder, results: "sb.Results", as_json: bool) -> None:
     from shiftbayes.report.saving import write_results
+    from shiftbayes.tasks.shelf import clear
 
+    summary = results.summary
+    unfinished = summary["method"] == "search" and not summary["converged"]
+    if unfinished:
+        results = amended(results, verdict=summary["verdict"] + how_to_go_on(folder))
     with folder.writing() as scratch:
         write_results(scratch, results)
+    if not unfinished:
+        clear(folder.path / TASKS, summary["seed"])
     if as_json:
         print(json_text(results.summary), end="")
     else:
         _print(results)
         print(f"Results are in {folder.path}: open report.html.")
-    if not results.summary["converged"]:
+    if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
 
 

@@ -1,32 +1,68 @@
 """`shiftbayes check`."""
 
+from typing import Any
+
 from typer import Context
 
+import shiftbayes as sb
 from shiftbayes.cli import options
-from shiftbayes.cli.tree_input import sampled_tree_from, tree_from
-from shiftbayes.errors import TreeError
+from shiftbayes.cli.option_groups import OfTheTree, taking
+from shiftbayes.cli.sampling import sampled_trees_from
+from shiftbayes.report.folder import json_text
 
 
+@taking(OfTheTree)
 def check(
     context: Context,
     tree_file: options.TreeFile,
     sampling: options.Sampling = None,
-    drop: options.Drop = None,
-    drop_unlisted: options.DropUnlisted = False,
-    allow_polytomies: options.AllowPolytomies = False,
     as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Say what is in a tree file and whether it can be analysed, with any sampling table."""
-    from shiftbayes.report.folder import json_text
+    from shiftbayes.model.sampling import sampling_on
 
-    tree, fractions, *_ = (sampled_tree_from if sampling else tree_from)(context.params)
+    (tree, sample, _), given, _ = sampled_trees_from(context.params)
     if tree.tips < 2:
-        raise TreeError("The tree has one tip, and so no split to learn from. Give a larger tree.")
+        raise sb.TreeError(
+            "The tree has one tip, and so no split to learn from. Give a larger tree."
+        )
+    found = {"tree": tree.description}
+    if sample is None:
+        lines = [f"a dated tree of {tree.tips:,} tips, with crown age {tree.crown_age:.6g}."]
+        lines += tree.adjustments or ["Nothing was adjusted."]
+        if clades := getattr(sampling_on(tree, given), "clades", None):
+            lines.append(f"The sampling table fits it, with {len(clades):,} clades.")
+    else:
+        found["trees"], lines = _of_sample(sample, tree, given)
     if as_json:
-        print(json_text({"tree": tree.description}), end="")
-        return
-    print(f"{tree_file}: a dated tree of {tree.tips:,} tips, with crown age {tree.crown_age:.6g}.")
-    print(*tree.adjustments or ["Nothing was adjusted."], sep="\n")
-    if clades := getattr(fractions, "clades", None):
-        print(f"The sampling table fits it, with {len(clades):,} clades.")
-    print("It can be analysed.")
+        print(json_text(found), end="")
+    else:
+        print(f"{tree_file}: {lines[0]}", *lines[1:], "It can be analysed.", sep="\n")
+
+
+def _of_sample(
+    sample: "sb.TreeSample", first: "sb.DatedTree", sampling: Any
+) -> tuple[dict[str, Any], list[str]]:
+    from shiftbayes.model.sampling import sampling_on
+    from shiftbayes.pooling.survey import Survey
+    from shiftbayes.report.pooled import selection, unburnt
+
+    survey = Survey(sample)
+    ages = [min(survey.crown_ages), max(survey.crown_ages)]
+    lines = [
+        f"{selection(survey.source)} of {first.tips:,} tips, with crown ages from {ages[0]:.6g} to "
+        f"{ages[1]:.6g}.",
+        *(f"In tree {sample.numbers[0]}: {note}" for note in first.adjustments),
+        *unburnt(survey.source),
+    ]
+    faults, is_table = list[sb.InputError](), hasattr(sampling, "tips")
+    for tree in sample if is_table else [first]:
+        try:
+            sampling_on(tree, sampling)
+        except sb.InputError as error:
+            faults.append(faults[0] if faults else error)
+    if len(faults) == (len(sample) if is_table else 1):
+        raise faults[0]
+    lines += [f"The sampling table fits {len(sample) - len(faults):,} of them."] * is_table
+    return survey.source | {"crown_ages": ages}, lines

@@ -1,14 +1,17 @@
 """`shiftbayes fit`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
 from shiftbayes.cli import states as by_state
-from shiftbayes.cli.analysis import given
+from shiftbayes.cli.option_groups import OfTheModel, OfTheRun, OfTheTree, taking
+from shiftbayes.cli.options import given
+from shiftbayes.cli.question import question_from
+from shiftbayes.report.folder import ResultFolder
 
 
 class Method(StrEnum):
@@ -16,15 +19,10 @@ class Method(StrEnum):
     ml = "ml"
 
 
+@taking(OfTheModel, OfTheTree, OfTheRun)
 def fit(
     context: Context,
     tree_file: options.TreeFile,
-    shift: options.Shifts = None,
-    lineage: options.Lineage = None,
-    rates: options.Rates = None,
-    epochs: options.Epochs = None,
-    shared_diversity: options.SharedDiversity = False,
-    model_file: options.ModelFile = None,
     states: by_state.States = None,
     trait: by_state.Trait = None,
     root: by_state.Root = None,
@@ -32,16 +30,6 @@ def fit(
         Method,
         Option(case_sensitive=False, help="nuts for the posterior, ml for maximum likelihood."),
     ] = Method.nuts,
-    condition: options.Condition = None,
-    sampling: options.Sampling = None,
-    missing: options.Missing = None,
-    stem_age: options.StemAge = None,
-    likelihood: options.Likelihood = None,
-    fix: options.Fix = None,
-    tie: options.Tie = None,
-    prior: options.Prior = None,
-    draws: options.Draws = None,
-    max_draws: options.MaxDraws = None,
     predictive: Annotated[
         int | None,
         Option(metavar="N", min=1, help="Check the posterior against N simulated trees."),
@@ -50,40 +38,48 @@ def fit(
         int | None,
         Option(metavar="N", min=1, help="Bias and intervals of ml, from N simulated trees."),
     ] = None,
-    drop: options.Drop = None,
-    drop_unlisted: options.DropUnlisted = False,
-    allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Estimate the rates of shifted clades and of the rest of the tree, or of a trait's states."""
-    if method is Method.ml and given(p=prior, d=draws, m=max_draws, c=predictive):
+    flags, lengths = context.params, given(draws=shared["draws"], max_draws=shared["max_draws"])
+    if method is Method.ml and (shared["prior"] or lengths or predictive):
         raise sb.InputError("--prior, --draws, --max-draws and --predictive do nothing with ml.")
     if method is Method.nuts and bootstrap:
         raise sb.InputError("--bootstrap is for maximum likelihood. Add --method ml.")
-    by_state.check_options(context.params)
-    folder = analysis.begin("fit", out, overwrite)
-    model, prior_texts = (by_state if states else analysis).question_from(context.params)
-    if method is Method.ml:
-        results = _maximum(model, seed, bootstrap)
-    else:
-        lengths = given(draws=draws, max_draws=max_draws)
-        posterior = sb.sample(model, priors=analysis.priors_from(prior_texts), seed=seed, **lengths)
-        results = sb.results_of(posterior, model)
-        if predictive:
-            check = {"replicates": predictive, "seed": results.summary["seed"]}
-            results.summary["predictive"] = sb.posterior_predictive(model, posterior, **check)
-    analysis.finish(folder, results, as_json)
+    by_state.check_options(flags)
+    with analysis.begin("fit", shared["out"], shared["overwrite"]) as folder:
+        asked = by_state.question_from(flags) if states else question_from(flags)
+        if asked.trees.sample and (bootstrap or predictive):
+            raise sb.InputError(
+                "--bootstrap and --predictive need one tree. Choose it with --tree N."
+            )
+        if method is Method.ml:
+            results = analysis.over_trees(sb.maximize, asked, flags, folder)
+            results = results or _maximum(asked.model(), flags, folder)
+        else:
+            chosen = lengths | {"priors": asked.parsed_priors()}
+            results = analysis.over_trees(sb.sample, asked, flags, folder, **chosen)
+            results = results or _posterior(asked.model(), chosen | {"seed": seed}, predictive)
+        analysis.finish(folder, results, shared["as_json"])
 
 
-def _maximum(model: "sb.Model", seed: int | None, replicates: int | None) -> "sb.Results":
+def _posterior(model: "sb.Model", chosen: dict[str, Any], predictive: int | None) -> "sb.Results":
+    results = sb.results_of(posterior := sb.sample(model, **chosen), model)
+    if predictive:
+        check = {"replicates": predictive, "seed": results.summary["seed"]}
+        results.summary["predictive"] = sb.posterior_predictive(model, posterior, **check)
+    return results
+
+
+def _maximum(model: "sb.Model", flags: dict[str, Any], folder: ResultFolder) -> "sb.Results":
     from shiftbayes.inference.summary import summarize_failure
 
+    chosen = given(seed=flags["seed"])
     try:
-        if replicates:
-            return sb.results_of(sb.bootstrap(model, replicates=replicates, seed=seed), model)
-        return sb.results_of(sb.maximize(model, **given(seed=seed)), model)
+        if flags["bootstrap"]:
+            chosen |= analysis.runner(flags, folder) | {"replicates": flags["bootstrap"]}
+            return sb.results_of(sb.bootstrap(model, **chosen), model)
+        return sb.results_of(sb.maximize(model, **chosen), model)
     except sb.FitError as error:
-        return sb.Results(summarize_failure(model, error, seed or 0), model.tree, {}, {})
+        return sb.Results(summarize_failure(model, error, flags["seed"] or 0), model.tree, {}, {})

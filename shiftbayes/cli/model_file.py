@@ -21,6 +21,12 @@ _SETTINGS: dict[str, Any] = {
     "sampling": _FRACTION,
     "clades": (dict, list),
     "drop": list,
+    "drop_fossils": bool,
+    "clade": list,
+    "level_tips": _NUMBER,
+    "duplicates": str,
+    "allow_polytomies": bool,
+    "tree": int,
     "missing": (int, dict),
     "shared_diversity": bool,
     "stem_age": _NUMBER,
@@ -53,7 +59,7 @@ _WORDS = {
 
 
 def read_model_file(path: Path) -> dict[str, Any]:
-    """`Model`'s arguments, `priors` as text, and the tips to `drop`."""
+    """`Model`'s arguments, `priors` as text, and the keys that choose the tree."""
     # Text copied from a web page brings no-break spaces, which TOML does not take for spaces.
     if not (text := read_text(path).replace("\N{NO-BREAK SPACE}", " ")).strip():
         raise InputError(f"{path} is empty. Write the model in it, or leave out --model.")
@@ -73,8 +79,9 @@ def read_model_file(path: Path) -> dict[str, Any]:
                 finite_number(value, f"{name} in [fixed]")
         if isinstance(rates := settings.get("rates"), dict):
             settings["rates"] = {key: _law(law, key, path.parent) for key, law in rates.items()}
-        if not all(isinstance(tip, str) for tip in settings.get("drop", ())):
-            raise InputError("drop must be a list of tip labels in quotes.")
+        for key in ("drop", "clade"):
+            if not all(isinstance(tip, str) for tip in settings.get(key, ())):
+                raise InputError(f"{key} must be a list of tip labels in quotes.")
         if isinstance(settings.get("sampling"), str):
             settings["sampling"] = parse_whole(settings["sampling"], path.parent)
         if clades := list(map(_clade, _tables(settings.pop("clades", {}), "clade", _CLADE))):

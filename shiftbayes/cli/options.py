@@ -14,10 +14,9 @@ from shiftbayes.errors import InputError
 if TYPE_CHECKING:
     from shiftbayes.model.shift import Shift
 
-TreeFile = Annotated[Path, Argument(metavar="TREE", help="A dated tree in Newick or NEXUS.")]
-AllowPolytomies = Annotated[
-    bool,
-    Option("--allow-polytomies", help="Take any number of unresolved splits as simultaneous."),
+TreeFile = Annotated[
+    Path,
+    Argument(metavar="TREE", help="A dated tree, or a sample of trees: Newick, NEXUS or NeXML."),
 ]
 Out = Annotated[
     Path | None,
@@ -35,13 +34,6 @@ Sampling = Annotated[
         "'Beta(12,8)', or a file of fractions or richness by clade. WHICH gives one regime (S) or "
         "one clade of the file its own, or with --states one state. Repeatable.",
     ),
-]
-Drop = Annotated[
-    list[str] | None,
-    Option(metavar="TIP,TIP", help="Leave these tips out, such as outgroups. Repeatable."),
-]
-DropUnlisted = Annotated[
-    bool, Option("--drop-unlisted", help="Leave out the tips that the table does not list.")
 ]
 Missing = Annotated[
     list[str] | None,
@@ -124,6 +116,11 @@ MaxDraws = Annotated[
     int | None, Option(metavar="N", help="The most draws a chain. Default: 32000.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON and nothing else.")]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that were set, so that each default is stated once, in the library."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def parse_shift(text: str) -> "Shift":

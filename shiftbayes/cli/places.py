@@ -1,21 +1,20 @@
 """`shiftbayes scan` and `shiftbayes search`."""
 
 import json
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Context, Exit, Option
+from typer import Context, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
-from shiftbayes.cli.analysis import given
-from shiftbayes.cli.tree_input import sampled_tree_from
+from shiftbayes.cli.option_groups import OfTheRun, OfTheTree, taking
+from shiftbayes.cli.options import given
+from shiftbayes.cli.question import Asked
+from shiftbayes.cli.sampling import sampled_trees_from
 from shiftbayes.report.folder import ResultFolder
 
-INTERRUPTED = 130
-CHECKPOINT = "checkpoint.npz"
 Condition = Annotated[
     str | None,
     Option(
@@ -42,6 +41,7 @@ Prior = Annotated[
 ]
 
 
+@taking(OfTheTree, OfTheRun)
 def scan(
     context: Context,
     tree_file: options.TreeFile,
@@ -49,23 +49,18 @@ def scan(
     sampling: Sampling = None,
     stem_age: options.StemAge = None,
     prior: Prior = None,
-    drop: options.Drop = None,
-    drop_unlisted: options.DropUnlisted = False,
-    allow_polytomies: options.AllowPolytomies = False,
     seed: Annotated[
         int, Option(metavar="N", min=0, help="Only recorded: a scan is not random.")
     ] = 0,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """One shift, anywhere: the exact probability of each branch."""
-    folder = analysis.begin("scan", out, overwrite)
-    setting, dropped = _setting(context.params)
-    found = sb.scan(**setting)
-    _finish(folder, found, context.params, dropped, seed=seed)
+    with analysis.begin("scan", shared["out"], shared["overwrite"]) as folder:
+        results = _results(sb.scan, context.params, folder, {}, {})
+        analysis.finish(folder, analysis.amended(results, seed=seed), shared["as_json"])
 
 
+@taking(OfTheTree, OfTheRun)
 def search(
     context: Context,
     tree_file: options.TreeFile,
@@ -86,39 +81,24 @@ def search(
     minutes: Annotated[
         float | None, Option(metavar="N", help="The time limit, converged or not. Default: 60.")
     ] = None,
-    drop: options.Drop = None,
-    drop_unlisted: options.DropUnlisted = False,
-    allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Any number of shifts, anywhere.
 
     A search that was interrupted, or ran out of time, goes on when given the same --out.
     """
+    out, overwrite = shared["out"], shared["overwrite"]
     unfinished = out is not None and _holds_unfinished_search(out)
-    folder = analysis.begin("search", out, overwrite or unfinished)
-    checkpoint = folder.path / CHECKPOINT
-    hint = f"To go on, repeat the command with --out {folder.path} and without --overwrite."
-    try:
-        setting, dropped = _setting(context.params)
-        found = sb.search(
-            **setting,
-            **given(expected_shifts=expected_shifts, chains=chains, minutes=minutes),
-            max_shifts=max_shifts,
-            prior_only=prior_only,
-            checkpoint=checkpoint,
-            resume=not overwrite,
-            seed=seed,
-        )
-        verdict = found.verdict + f" {hint}" * (not found.converged)
-        _finish(folder, found, context.params, dropped, verdict=verdict)
-    except KeyboardInterrupt:
-        print("Interrupted." + f" {hint}" * checkpoint.exists(), file=sys.stderr)
-        raise Exit(INTERRUPTED) from None
-    checkpoint.unlink()
+    with analysis.begin("search", out, overwrite or unfinished) as folder:
+        chosen = given(expected_shifts=expected_shifts, chains=chains, minutes=minutes)
+        chosen |= {"max_shifts": max_shifts, "prior_only": prior_only}
+        chains_file = folder.path / analysis.CHAINS
+        alone = {"checkpoint": chains_file, "resume": not overwrite, "seed": seed}
+        results = _results(sb.search, context.params, folder, chosen, alone)
+        analysis.finish(folder, results, shared["as_json"])
+        if "trees" not in results.summary:
+            chains_file.unlink()
 
 
 def _holds_unfinished_search(out: Path) -> bool:
@@ -128,20 +108,22 @@ def _holds_unfinished_search(out: Path) -> bool:
         unfinished = result["method"] == "search" and not result["converged"]
     except (OSError, ValueError, KeyError, TypeError):
         unfinished = not (out / "result.json").exists()
-    return unfinished and (out / CHECKPOINT).is_file()
+    return unfinished and any((out / name).exists() for name in (analysis.CHAINS, analysis.TASKS))
 
 
-def _setting(flags: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Also the tips that were dropped."""
-    priors = analysis.priors_from(options.parse_priors(flags["prior"]))
-    tree, sampling, _, dropped = sampled_tree_from(flags)
-    chosen = given(condition=flags["condition"], stem_age=flags["stem_age"])
-    return chosen | {"tree": tree, "sampling": sampling, "priors": priors}, dropped
-
-
-def _finish(
-    folder: ResultFolder, found: Any, flags: Mapping[str, Any], dropped: list[str], **fields: Any
-) -> None:
-    typed = given(drop=dropped or None, priors=options.parse_priors(flags["prior"]) or None)
-    results = analysis.amended(sb.results_of(found), given=typed, **fields)
-    analysis.finish(folder, results, flags["as_json"])
+def _results(
+    find: Callable[..., Any],
+    flags: Mapping[str, Any],
+    folder: ResultFolder,
+    chosen: dict[str, Any],
+    alone: dict[str, Any],
+) -> "sb.Results":
+    """`alone` are the further arguments for a single tree."""
+    trees, sampling, _ = sampled_trees_from(flags)
+    settings = given(condition=flags["condition"], stem_age=flags["stem_age"], sampling=sampling)
+    asked = Asked(trees, settings, options.parse_priors(flags["prior"]))
+    chosen = chosen | {"priors": asked.parsed_priors()}
+    if pooled := analysis.over_trees(find, asked, flags, folder, **chosen):
+        return pooled
+    results = sb.results_of(find(trees.first, **settings, **chosen, **alone))
+    return analysis.amended(results, given=trees.choices | given(priors=asked.priors or None))

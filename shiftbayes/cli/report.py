@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import options
-from shiftbayes.cli.analysis import given
+from shiftbayes.cli.options import given
 
 
 def report(

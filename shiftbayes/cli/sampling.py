@@ -9,6 +9,7 @@ from typing import Any
 
 import shiftbayes as sb
 from shiftbayes.cli.options import user_path
+from shiftbayes.cli.tree_input import Trees, trees_from
 from shiftbayes.errors import InputError, listing, nearest_names
 
 _PRIOR = re.compile(r"\s*[A-Za-z]\w*\(.*\)\s*", re.DOTALL)
@@ -62,18 +63,39 @@ def named_clades(clades: Sequence["sb.Clade"], backbone: Any) -> "sb.CladeSampli
     return sb.CladeSampling(clades, backbone)
 
 
-def with_parts(
-    tree: "sb.DatedTree", whole: Any, parts: Mapping[str, Any], shifts: Sequence["sb.Shift"] = ()
+def sampled_trees_from(
+    flags: Mapping[str, Any],
+    shifts: Sequence["sb.Shift"] = (),
+    sampling: Any = None,
+    saved: Mapping[str, Any] | None = None,
+) -> tuple[Trees, Any, list["sb.Shift"]]:
+    """The trees, their sampling and the shifts. Options override a model file's `sampling`."""
+    whole, parts = parse_sampling(flags["sampling"])
+    if whole is None:
+        whole = 1.0 if sampling is None else sampling
+    elif hasattr(sampling, "names"):
+        whole = named_clades(sampling.clades, whole)
+    trees = trees_from(flags, getattr(whole, "tips", None), saved)
+    if not parts:
+        return trees, whole, list(shifts)
+    return trees, *_with_parts(trees.first, whole, parts, shifts)
+
+
+def _with_parts(
+    tree: "sb.DatedTree", whole: Any, parts: Mapping[str, Any], shifts: Sequence["sb.Shift"]
 ) -> tuple[Any, list["sb.Shift"]]:
     """The sampling and the shifts, with each of `parts` given to its regime or clade."""
     from shiftbayes.model.sampling import sampling_on
     from shiftbayes.model.shift import MAIN, names_of
 
-    whole = sampling_on(tree, 1.0 if whole is None else whole)
-    named = whole if isinstance(whole, sb.CladeSampling) else sb.CladeSampling((), whole)
+    # A table that names its clades stays one, so that it can be matched to each tree of a sample.
+    is_table = hasattr(whole, "tips") and all(clade.name for clade in whole.clades)
+    named = whole if is_table else sampling_on(tree, whole)
+    named = named if hasattr(named, "clades") else sb.CladeSampling((), named)
     regimes = names_of(shifts)
+    names = [clade.name for clade in named.clades] if is_table else named.names
     for name in parts:
-        known = [MAIN, *regimes, *named.names]
+        known = [MAIN, *regimes, *names]
         if known.count(name) > 1:
             raise InputError(f"{name!r} is both a regime and a clade. Rename the clade.")
         if name not in known:
@@ -81,12 +103,13 @@ def with_parts(
                 f"--sampling names {name!r}, which is no regime and no clade of the table. Choose "
                 f"from {listing(nearest_names(name, known) or known, 12)}."
             )
+    changed: Any = (lambda clade, **new: clade._replace(**new)) if is_table else replace
     clades = [
-        replace(clade, fraction=parts.get(name, clade.fraction))
-        for name, clade in zip(named.names, named.clades, strict=True)
+        changed(clade, fraction=parts.get(name, clade.fraction))
+        for name, clade in zip(names, named.clades, strict=True)
     ]
     backbone = parts.get(MAIN, named.backbone)
-    return sb.CladeSampling(clades, backbone) if clades else backbone, [
+    return replace(named, clades=clades, backbone=backbone) if clades or is_table else backbone, [
         replace(shift, sampling=parts.get(name, shift.sampling))
         for name, shift in zip(regimes, shifts, strict=True)
     ]

@@ -1,23 +1,20 @@
 """`shiftbayes test`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
-from shiftbayes.cli.analysis import given
+from shiftbayes.cli.option_groups import OfTheModel, OfTheRun, OfTheTree, taking
+from shiftbayes.cli.options import given
+from shiftbayes.cli.question import question_from
 
 
+@taking(OfTheModel, OfTheTree, OfTheRun)
 def test(
     context: Context,
     tree_file: options.TreeFile,
-    shift: options.Shifts = None,
-    lineage: options.Lineage = None,
-    rates: options.Rates = None,
-    epochs: options.Epochs = None,
-    shared_diversity: options.SharedDiversity = False,
-    model_file: options.ModelFile = None,
     change: Annotated[
         str,
         Option(
@@ -34,32 +31,22 @@ def test(
         int | None,
         Option(metavar="N", help="Trees simulated for the p-value; 0 for none. Default: 1000."),
     ] = None,
-    condition: options.Condition = None,
-    sampling: options.Sampling = None,
-    missing: options.Missing = None,
-    stem_age: options.StemAge = None,
-    likelihood: options.Likelihood = None,
-    fix: options.Fix = None,
-    tie: options.Tie = None,
-    prior: options.Prior = None,
-    draws: options.Draws = None,
-    max_draws: options.MaxDraws = None,
-    drop: options.Drop = None,
-    drop_unlisted: options.DropUnlisted = False,
-    allow_polytomies: options.AllowPolytomies = False,
     seed: options.Seed = None,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    **shared: Any,
 ) -> None:
     """Weigh the evidence for a shift against its null."""
-    if not (shift or lineage or rates or epochs or model_file):
+    flags, lengths = context.params, given(draws=shared["draws"], max_draws=shared["max_draws"])
+    if not any(flags[key] for key in ("shift", "lineage", "rates", "epochs", "model_file")):
         raise sb.InputError("Name the shift to test, with --shift TIP,TIP[@AGE] or --lineage.")
-    folder = analysis.begin("test", out, overwrite)
-    model, prior_texts = analysis.question_from(context.params)
-    priors = analysis.priors_from(prior_texts)
-    chosen = given(only=only, replicates=replicates)
-    tested = sb.test(model, change=change.lower(), priors=priors, seed=seed, **chosen)
-    lengths = given(draws=draws, max_draws=max_draws)
-    posterior = sb.sample(tested.model, priors=priors, seed=tested.record["seed"], **lengths)
-    analysis.finish(folder, sb.results_of(posterior, tested.model, test=tested), as_json)
+    with analysis.begin("test", shared["out"], shared["overwrite"]) as folder:
+        asked = question_from(flags)
+        priors = asked.parsed_priors()
+        chosen = given(change=change.lower(), only=only, replicates=replicates, priors=priors)
+        results = analysis.over_trees(sb.test, asked, flags, folder, **chosen, **lengths)
+        if results is None:
+            tested = sb.test(asked.model(), seed=seed, **chosen, **analysis.runner(flags, folder))
+            posterior = sb.sample(
+                tested.model, priors=priors, seed=tested.record["seed"], **lengths
+            )
+            results = sb.results_of(posterior, tested.model, test=tested)
+        analysis.finish(folder, results, shared["as_json"])

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-import shiftbayes as sb
-from shiftbayes.cli import analysis, options
-from shiftbayes.cli.tree_input import tree_from
+from shiftbayes.cli import options
+from shiftbayes.cli.question import Asked
+from shiftbayes.cli.tree_input import trees_from
 from shiftbayes.errors import InputError
 
 States = Annotated[
@@ -64,26 +64,21 @@ def check_options(flags: Mapping[str, Any]) -> None:
         )
 
 
-def question_from(flags: Mapping[str, Any]) -> tuple["sb.Model", dict[str, str]]:
-    """The model, and the priors as text."""
+def question_from(flags: Mapping[str, Any]) -> Asked:
     from shiftbayes.model.state_files import read_states
-    from shiftbayes.trees.clades import spaced
 
     condition = (flags["condition"] or "crown").lower()
     if condition not in ("crown", "none"):
         raise InputError(f"With --states the condition is 'crown' or 'none', not {condition!r}.")
-    settings = analysis.given(
+    settings = options.given(
         sampling=_sampling(flags["sampling"]),
         root=_root(flags["root"]),
         fixed=options.parse_values(flags["fix"], "--fix"),
         tied=options.parse_pairs(flags["tie"], "--tie", "q_1_0=q_0_1"),
     )
     states = read_states(flags["states"], column=flags["trait"])
-    tree, dropped = tree_from(flags, states)
-    gone = set(map(spaced, dropped))
-    states = {tip: state for tip, state in states.items() if spaced(tip) not in gone}
-    model = sb.StateModel(tree, states, condition_on_survival=condition == "crown", **settings)
-    return model, options.parse_priors(flags["prior"])
+    settings |= {"states": states, "condition_on_survival": condition == "crown"}
+    return Asked(trees_from(flags, states), settings, options.parse_priors(flags["prior"]))
 
 
 def _sampling(texts: Sequence[str] | None) -> float | dict[str, float] | None:

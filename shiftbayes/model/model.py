@@ -62,7 +62,7 @@ class Model:
     (if its age is unknown) `age_S`. Rates are per lineage and per unit of the tree's time.
 
     Args:
-        tree: From `read_tree`; a DendroPy tree; or branching times, if no clade is named.
+        tree: From `read_tree`; a DendroPy tree; or branching times, without shifts or clades.
         shifts: Any number of `Shift`s, nested ones too; none gives the model of Nee et al. (1994).
         rates: The law of every rate: "constant"; "exponential", which is rate x exp(slope x age)
             and adds `lambda_slope_M` and so on; a `Piecewise`; a `Curve`; a `RateFunction`; a law
@@ -126,6 +126,8 @@ class Model:
         shifts = [shifts] if isinstance(shifts, Shift) else list(shifts)
         if not all(isinstance(shift, Shift) for shift in shifts):
             raise InputError("A model's shifts must be a list of Shift objects.")
+        if shifts and not tree.has_topology:
+            raise InputError("Branching times do not say where a shift is. Give the tree itself.")
         self.tree = tree
         self.sampling = sampling_on(tree, sampling)
         self.stem_age = _check_stem_age(tree, stem_age)

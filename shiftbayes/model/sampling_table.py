@@ -54,20 +54,21 @@ class SamplingTable:
         return SamplingTable(kept(self.tips), self.backbone, [one for one in clades if one.tips])
 
     def on(self, tree: DatedTree) -> CladeSampling:
-        """The clades on `tree`, which must have the table's tips and no others.
+        """The clades on `tree`, which must have the table's tips, but for those that it dropped.
 
         Raises:
             InputError: The tips differ, or a named clade is not monophyletic.
         """
-        matched = match_tips(tree, self.tips, "the sampling table").tolist()
-        positions = dict(zip(self.tips, matched, strict=True))
+        table = self.without(tree.dropped) if tree.dropped else self
+        matched = match_tips(tree, table.tips, "the sampling table").tolist()
+        positions = dict(zip(table.tips, matched, strict=True))
         # The tips of a clade are consecutive, so its first and last tip identify it.
         lasts: list[list[int]] = [[] for _ in tree.labels]  # for each first tip, the largest first
         for first, size in zip(tree.first_tips.tolist(), tree.clade_sizes.tolist(), strict=True):
             lasts[first].append(first + size - 1)
 
         clades, broken = [], {}
-        for name, tips, fraction in self.clades:
+        for name, tips, fraction in table.clades:
             members = sorted(positions[tip] for tip in tips)
             spans = _largest_clades(members, lasts)
             if name is not None and len(spans) > 1:

@@ -12,6 +12,7 @@ from shiftbayes.conditions import check_sampling
 from shiftbayes.errors import InputError, finite_number, listing
 from shiftbayes.model.sampling import is_uncertain
 from shiftbayes.model.tip_tables import match_tips
+from shiftbayes.trees.clades import spaced
 from shiftbayes.trees.dated_tree import DatedTree
 
 MOST_STATES = 8
@@ -49,7 +50,10 @@ def possible_states(
             "The states must be a mapping from each tip's label to its state, such as "
             f"{{'Orcinus_orca': 1, ...}}, not {type(states).__name__}."
         )
-    rows = [(str(label), _options(label, state)) for label, state in states.items()]
+    gone = set(map(spaced, tree.dropped)).difference(map(spaced, tree.labels))
+    rows = [
+        (str(n), _options(n, state)) for n, state in states.items() if spaced(str(n)) not in gone
+    ]
     positions = match_tips(tree, (label for label, _ in rows), "the table of states")
     seen = sorted({name for _, options in rows for name in options}, key=_numbers_first)
     every = seen if names is None else list(map(name_of, names))

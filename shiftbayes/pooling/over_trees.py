@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, listing
+from shiftbayes.finding.search import search
 from shiftbayes.pooling.fitting_trees import FittingTrees, unusual
 from shiftbayes.pooling.matching import most_credible
 from shiftbayes.pooling.named_clades import MATCHES
@@ -86,6 +87,8 @@ def over_trees(
                 arguments = question, tree, seed_of(shelf.seed, own), among
                 return partial(outcome_of, *arguments, first=places[name] == first)
 
+            if analysis is search:  # it may have been given more time
+                shelf.discard(n for n in places if n in shelf and _fault(shelf[n])[1])
             runner.run(list(places), task_of, shelf, "Trees")
             faults = {place: _fault(shelf[name]) for name, place in places.items()}
             if not (names := [name for name in places if not faults[places[name]][0]]):

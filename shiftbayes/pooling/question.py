@@ -86,6 +86,7 @@ class Question:
         given = options.pop("priors", None) or {}
         priors = {name: describe_prior(checked_prior(name, one)) for name, one in given.items()}
         options.pop("sampling", None)  # the model tells of it
+        options.pop("minutes", None)  # a search that converged does not depend on it
         return [self._analysis.__name__, fingerprint(self.model(tree)), priors, repr(options)]
 
 

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import zipfile
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -57,6 +58,10 @@ class Shelf:
                 f"Cannot write to {self._folder}: {error.strerror or error}. Make room, or choose "
                 "another place."
             ) from None
+
+    def discard(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._path(name).unlink()
 
     def _path(self, name: str) -> Path:
         return self._folder / f"{name}.npz"
