@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from shiftbayes.report.loading import load_results
     from shiftbayes.report.parameter_figures import estimates_figure, posterior_figure
     from shiftbayes.report.place_figures import shift_age_figure, shift_count_figure
+    from shiftbayes.report.sample_figure import sample_figure
     from shiftbayes.report.saving import save_results
     from shiftbayes.report.time_figures import diversity_figure, predictive_figure, rates_figure
     from shiftbayes.report.tree_figure import tree_figure
@@ -98,6 +99,7 @@ _MODULES = {
     "read_trees": "trees.reading",
     "results_of": "results.building",
     "sample": "inference.posterior",
+    "sample_figure": "report.sample_figure",
     "save_results": "report.saving",
     "scan": "finding.scan",
     "search": "finding.search",
@@ -162,6 +164,7 @@ __all__ = [
     "read_trees",
     "results_of",
     "sample",
+    "sample_figure",
     "save_results",
     "scan",
     "search",

@@ -90,14 +90,14 @@ def test_rates_scale_with_the_tree_and_that_is_the_trees_share():
 def test_intervals_pool_as_normal_laws_do():
     rng = np.random.default_rng(1)
     centres, deviations = rng.normal(size=30), rng.uniform(0.2, 2, 30)
-    row = of_intervals(centres, *stats.norm.interval(0.9, centres, deviations), level=0.9)
+    row = of_intervals([centres, *stats.norm.interval(0.9, centres, deviations)], level=0.9)
     shares = [stats.norm.cdf(row[end], centres, deviations).mean() for end in ("lower", "upper")]
     assert shares == pytest.approx([0.05, 0.95])
 
-    unbounded = of_intervals(*np.array([[50, 80, np.inf], [30, 40, 90], [200, np.inf, np.inf]]))
+    unbounded = of_intervals(np.array([[50, 80, np.inf], [30, 40, 90], [200, np.inf, np.inf]]))
     assert (unbounded["estimate"], unbounded["upper"]) == (80, np.inf)
     assert 30 < unbounded["lower"] < 40
-    assert of_intervals(*np.array([[0.0, 0.2], [0.0, 0.1], [0.1, 0.3]]))["lower"] == 0
+    assert of_intervals(np.array([[0.0, 0.2], [0.0, 0.1], [0.1, 0.3]]))["lower"] == 0
 
 
 def test_clades_are_known_by_their_tips():

@@ -3,8 +3,8 @@ import re
 import pytest
 
 import shiftbayes as sb
-from shiftbayes.cli.question import _overridden
 from shiftbayes.cli.model_file import read_model_file
+from shiftbayes.cli.question import _overridden
 from tests.examples import ROOT
 
 

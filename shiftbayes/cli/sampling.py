@@ -93,7 +93,7 @@ def _with_parts(
     named = whole if is_table else sampling_on(tree, whole)
     named = named if hasattr(named, "clades") else sb.CladeSampling((), named)
     regimes = names_of(shifts)
-    names = [clade.name for clade in named.clades] if is_table else named.names
+    names: list[Any] = [clade.name for clade in named.clades] if is_table else named.names
     for name in parts:
         known = [MAIN, *regimes, *names]
         if known.count(name) > 1:

@@ -23,7 +23,7 @@ class Moments:
         self._mean: Any = 0.0
         self._squares: Any = 0.0
 
-    def add(self, values: Floats) -> None:
+    def add(self, values: Any) -> None:
         known = np.isfinite(values)
         self._counts = self._counts + known
         step = np.where(known, values, self._mean) - self._mean
@@ -58,7 +58,12 @@ class Averages:
         for name, values in _numeric(outcome["tips"]):
             self._moments["tips", name].add(values**2 if name.endswith("_sd") else values)
         for name, kept in self._curves.items() if place in self._drawn else ():
-            kept.append(_at(self._shown["curves"][name][0], *outcome["curves"][name], np.nan))
+            own_ages, draws = outcome["curves"][name]
+            kept.append(_at(self._shown["curves"][name][0], own_ages, draws, np.nan))
+        for name, curve in outcome["summary"].get("rate_posteriors", {}).items():
+            for kind, beyond in (("posterior", 0.0), ("prior", np.nan)):
+                found = np.interp(self._grid(name), curve["values"], curve[kind], beyond, beyond)
+                self._moments["densities", name, kind].add(found)
         if diversity := outcome["summary"].get("diversity"):
             ages = np.array(self._shown["summary"]["diversity"]["ages"])
             for regime, counts in diversity["regimes"].items():
@@ -103,6 +108,20 @@ class Averages:
             means["sd"] = np.sqrt(means["sd"] + between)
             regimes[regime] = {name: values.tolist() for name, values in means.items()}
         return own | {"regimes": regimes}
+
+    @property
+    def rate_posteriors(self) -> dict[str, Any]:
+        """Of scans, given a shift on each tree's own best branch."""
+        return {
+            name: {"values": self._grid(name).tolist()}
+            | {kind: one.tolist() for kind, one in self._means("densities", name).items()}
+            for name in self._shown["summary"]["rate_posteriors"]
+        }
+
+    def _grid(self, name: str) -> Floats:
+        """Wider than the shown tree's, to hold the others' posteriors too."""
+        values = self._shown["summary"]["rate_posteriors"][name]["values"]
+        return np.linspace(values[0] / 2, 1.5 * values[-1], 2 * len(values))
 
     def _means(self, *path: str) -> dict[str, Floats]:
         return {key[-1]: one.mean for key, one in self._moments.items() if key[:-1] == path}

@@ -33,7 +33,7 @@ def fit_fields(shown: Row, tally: Tally, draws: Draws) -> Row:
             elif name in draws.get(group, {}):
                 row = _of_draws(draws[group][name], tally, (field, name), own) | row
             else:
-                row = of_intervals(*tally.ends(field, name), level=shown["level"]) | row
+                row = of_intervals(tally.ends(field, name), level=shown["level"]) | row
             fields[field][name] = row
     if "unobserved_probability" in shown:
         fields["unobserved_probability"] = float(tally["unobserved_probability"].mean())
@@ -43,7 +43,12 @@ def fit_fields(shown: Row, tally: Tally, draws: Draws) -> Row:
 def _of_draws(draws: Floats, tally: Tally, path: tuple[str, str], own: Row) -> Row:
     """The diagnostics are those of the worst tree."""
     row = of_posteriors(draws, tally[*path, "estimate"], tally[*path, "sd"])
-    ways = {"r_hat": np.max, "ess": np.min, "ess_tail": np.min, "probability_positive": np.mean}
+    ways: Row = {
+        "r_hat": np.max,
+        "ess": np.min,
+        "ess_tail": np.min,
+        "probability_positive": np.mean,
+    }
     return row | {key: float(way(tally[*path, key])) for key, way in ways.items() if key in own}
 
 
@@ -58,7 +63,7 @@ def regime_row(own: Row, tally: Tally, fields: Row) -> Row:
     for key in ("age", "speciation", "extinction", "net")[own["age"] is None :]:
         ends = tally.ends("regimes", own["name"], key)
         alike = (one for values, one in twins if np.allclose(values, ends[0], rtol=1e-9, atol=0))
-        found = next(alike, None) or of_intervals(*ends, level=fields.get("level", 0.95))
+        found = next(alike, None) or of_intervals(ends, level=fields.get("level", 0.95))
         row[key] = {end: found[end] for end in ("estimate", "lower", "upper") if end in found}
     return row
 

@@ -42,7 +42,7 @@ class NamedClades:
         self._counts = [Counter[tuple[int, int]]() for _ in self._spans]
 
     def count(self, tree: DatedTree) -> None:
-        keys = clade_keys(tree) if self._spans else []
+        keys = clade_keys(tree)
         for tips, counts in zip(self._spans, self._counts, strict=True):
             with suppress(InputError):  # the model says which tip is absent
                 node = common_ancestor(tree, tips)

@@ -24,7 +24,7 @@ def seed_of(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number]).generate_state(1)[0] >> 1)
 
 
-def evenly(values: Floats, most: int) -> Floats:
+def evenly(values: Any, most: int) -> Any:
     count = min(max(most, 1), len(values))
     return values[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
 

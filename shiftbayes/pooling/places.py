@@ -95,7 +95,7 @@ class Places:
         factor = float(np.median([one.log_bayes_factor for one in seen]))
         group = Group([], float(chances.sum() / self._trees), factor)
         columns = np.array([one.numbers for one in seen]).transpose(1, 2, 0)
-        rows = [of_intervals(*ends, weights=chances + 1e-300) for ends in columns]
+        rows = [of_intervals(ends, weights=chances + 1e-300) for ends in columns]
         age, *after = ({end: row[end] for end in _ENDS if end in row} for row in rows[:4])
         keys = sorted({k for one in seen for k in one.keys} - {key}, key=self._chances.__getitem__)
         likely = [k for k in keys[::-1] if self._chances[k] >= 0.01 * chances.sum()]

@@ -63,9 +63,8 @@ def pool(
         summary["lineages"] = places.lineages()
     if "age" in single:
         bins = {"edges": edges.tolist(), "probabilities": (np.diff(younger) / younger[-1]).tolist()}
-        summary["age"] = of_intervals(*tally.ends("age"), weights=tally["shift_probability"]) | bins
-    if "diversity" in single:
-        summary["diversity"] = averages.diversity
+        summary["age"] = of_intervals(tally.ends("age"), weights=tally["shift_probability"]) | bins
+    summary |= {k: getattr(averages, k) for k in ("diversity", "rate_posteriors") if single.get(k)}
     summary["rates_through_time"] = through_time(curves) | _note(own)
     summary |= {key: single[key] for key in _RECORD}
     posterior = _posterior(draws, numbers) if draws else None

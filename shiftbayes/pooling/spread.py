@@ -23,15 +23,14 @@ def of_posteriors(draws: Floats, means: Floats, deviations: Floats) -> Row:
     return spread_of(draws) | moments | _share(within, between)
 
 
-def of_intervals(
-    estimates: Floats, lowers: Floats, uppers: Floats, level: float = LEVEL, weights: Any = None
-) -> Row:
-    """Where there are no draws. NaN stands for what a tree does not give.
+def of_intervals(rows: Any, level: float = LEVEL, weights: Any = None) -> Row:
+    """From `rows` of estimates, lower and upper ends. NaN stands for what a tree does not give.
 
     The estimate is the mean, or the median if one is infinite. Each tree's interval is read as a
     normal law with a width of its own on each side of the estimate, and the ends are those of the
     mixture. So equal trees give their own interval back, and a bound is never crossed.
     """
+    estimates, lowers, uppers = rows
     weights = np.ones(len(estimates)) if weights is None else np.asarray(weights)
     if not (known := ~np.isnan(estimates)).any():
         return {"estimate": math.nan}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from shiftbayes.report import places, sentences, states
+from shiftbayes.report import places, pooled, sentences, states
 from shiftbayes.report.contents import seeks_shifts
 from shiftbayes.report.diagnostics import diagnostics_of
 from shiftbayes.report.methods import methods_of
@@ -35,7 +35,7 @@ def account_of(results: Results, most_rows: int = 15) -> Account:
     """`most_rows` limits a list of candidates."""
     summary, seeks = results.summary, seeks_shifts(results.summary)
     words = places if seeks else states if "states" in summary["settings"] else sentences
-    return Account(
+    account = Account(
         title=words.TITLE,
         question=words.question(summary),
         findings=words.findings(summary) if summary["converged"] else [],
@@ -45,4 +45,12 @@ def account_of(results: Results, most_rows: int = 15) -> Account:
         glossary=words.glossary(summary),
         diagnostics=diagnostics_of(summary),
         methods=methods_of(summary),
+    )
+    if "trees" not in summary:
+        return account
+    return account._replace(
+        question=pooled.question(summary, account.question),
+        findings=account.findings and [*account.findings, *pooled.findings(summary)],
+        tables=account.tables + pooled.tables(summary),
+        glossary=f"{account.glossary} {pooled.glossary(summary)}",
     )

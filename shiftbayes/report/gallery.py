@@ -11,6 +11,7 @@ from shiftbayes.report.contents import draws_of, seeks_shifts
 from shiftbayes.report.drawing import TITLES
 from shiftbayes.report.parameter_figures import estimates_figure, posterior_figure
 from shiftbayes.report.place_figures import shift_age_figure, shift_count_figure
+from shiftbayes.report.sample_figure import sample_figure
 from shiftbayes.report.sentences import varies
 from shiftbayes.report.time_figures import (
     MOST_BANDS,
@@ -48,6 +49,12 @@ def figures_of(results: Results, **tree_style: Any) -> Iterator[Plate]:
         )
         yield Plate("diversity", "Diversity through time", caption, diversity_figure(results))
     yield from _parameters(results)
+    if "trees" in summary:
+        caption = (
+            "Where the points scatter as widely as their intervals reach, the tree is as great a "
+            "source of uncertainty as its data. An outlying tree may belong to the burn-in."
+        )
+        yield Plate("sample", "From tree to tree", caption, sample_figure(results))
     if check := summary.get("predictive"):
         caption = (
             f"From {check['replicates']:,} draws of the posterior, of which {check['skipped']:,} "
@@ -84,6 +91,11 @@ def _trees(results: Results, style: dict[str, Any]) -> Iterator[Plate]:
     marks = " Circles are the candidates, by their numbers in the table."
     caption += marks * bool(results.summary.get("candidates"))
     caption += " The strip shows the tips' states." * ("state" in results.tips)
+    if trees := results.summary.get("trees"):
+        caption += (
+            f" This is tree {trees['shown']:,}. A branch's rate is averaged over the trees that "
+            "have its clade, and pooled ages are drawn no further than the ends of their branch."
+        )
     yield Plate("tree", "Tree", caption, figure)
     if seeks and rate != "probability":
         figure = tree_figure(results, "probability", labels=style.get("labels"))

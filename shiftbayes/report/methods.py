@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from shiftbayes.conditions import CONDITIONS
-from shiftbayes.report import sentences, states
+from shiftbayes.report import pooled, sentences, states
 from shiftbayes.report.contents import Summary, seeks_shifts
 from shiftbayes.report.text import joined
 
@@ -18,18 +18,24 @@ def methods_of(summary: Summary) -> str:
     settings = summary["settings"]
     model = _states if "states" in settings else _places if seeks_shifts(summary) else _regimes
     parts = [*_tree(summary), *model(summary), *_priors(settings), *_inference(summary)]
-    parts += [*_checks(summary), "The run did not converge." * (not summary["converged"])]
+    parts += [*_checks(summary), *(pooled.pooling_sentences(summary) if "trees" in summary else ())]
+    parts += ["The run did not converge." * (not summary["converged"])]
     return " ".join(filter(None, parts))
 
 
 def _tree(summary: Summary) -> Iterator[str]:
     tree, versions = summary["tree"], summary["versions"]
     stem = summary["settings"].get("stem_age")
+    what = f"a dated tree of {tree['tips']:,} tips (crown age {tree['crown_age']:.6g}"
+    what += f", stem age {stem:.6g})" if stem else ")"
+    if "trees" in summary:
+        what = f"{pooled.selection(summary['trees'])} of {tree['tips']:,} tips"
+        what += f", from the stem age {stem:.6g}," if stem else ""
     yield (
-        f"We analysed a dated tree of {tree['tips']:,} tips (crown age {tree['crown_age']:.6g}"
-        f"{f', stem age {stem:.6g}' if stem else ''}) with shiftbayes {versions['shiftbayes']} "
+        f"We analysed {what} with shiftbayes {versions['shiftbayes']} "
         f"(Python {versions['python']}, JAX {versions['jax']})."
     )
+    yield from pooled.sample_sentences(summary) if "trees" in summary else ()
     yield from tree["adjustments"]
 
 

@@ -84,6 +84,7 @@ def _candidates(summary: Summary) -> Iterator[dict[str, str]]:
             "clade": ", ".join(one["tips"]),
             "tips": f"{one['size']:,}",
             "probability": probability(one["probability"]),
+            "trees": f"{one['trees']:,}" if "trees" in one else "",
             "log BF": f"{one['log_bayes_factor']:.1f}",
             "age": f"{one['age']['estimate']:.3g}",
         }

@@ -19,7 +19,7 @@ from shiftbayes.results.results import Results
 FORMATS = ("svg", "pdf")
 FIGURES = (
     *("tree", "shift_probabilities", "rates", "diversity", "shift_count", "shift_age"),
-    *("posterior", "estimates", "predictive", "chains"),
+    *("posterior", "estimates", "predictive", "chains", "sample"),
 )
 _TABLES = (
     *("parameters", "derived", "bootstrap", "sensitivity", "lineages", "predictive", "diversity"),

@@ -90,6 +90,8 @@ def _estimates(summary: Summary, section: Summary) -> Iterator[dict[str, str]]:
         if "lower" in row:
             ends = f"{number(row['lower'], summary)} to {number(row['upper'], summary)}"
             cells[f"{summary['level']:.0%} interval"] = ends
+        if "tree_share" in row:
+            cells["tree"] = f"{row['tree_share']:.0%}"
         if "ess" in row:
             cells |= {"ESS": f"{row['ess']:.0f}", "R-hat": f"{row['r_hat']:.3f}"}
         if "probability_positive" in row:

@@ -22,6 +22,7 @@ def mark_shifts(canvas: TreeCanvas, results: Results) -> Legend:
         node, age = regime["node"], regime["age"]
         if not regime["parent"] or node is None or not age:
             continue
+        age = {end: _on_branch(canvas, node, value) for end, value in age.items()}
         if age.get("lower", 0) < age.get("upper", 0):
             ends = [age["lower"], age["upper"]], [canvas.rows[node]] * 2
             (bar,) = canvas.axes.plot(*ends, "k", lw=6, alpha=0.25, solid_capstyle="butt")
@@ -51,7 +52,10 @@ def mark_candidates(canvas: TreeCanvas, results: Results) -> Legend:
     for number, one in enumerate(results.summary.get("candidates", ()), 1):
         if number > MOST_CANDIDATES and not one["supported"]:
             continue
-        node, age = common_ancestor(canvas.tree, one["tips"]), one["age"]["estimate"]
+        node = one["node"] if "node" in one else common_ancestor(canvas.tree, one["tips"])
+        if node is None:  # pooled from trees other than this one
+            continue
+        age = _on_branch(canvas, node, one["age"]["estimate"])
         face, ink = ("black", "white") if one["supported"] else ("white", "black")
         legend["supported shift" if one["supported"] else "weaker candidate"] = _key(face)
         if number < 100 and canvas.claim_room(age, node, 0.15):
@@ -76,6 +80,12 @@ def mark_states(canvas: TreeCanvas, results: Results) -> Legend:
             cells = np.dstack([np.full(ends.shape, -0.65 * STRIP * canvas.ages_per_inch), ends])
             legend[label] = canvas.line(cells, color=colour, linewidth=7, solid_capstyle="butt")
     return legend
+
+
+def _on_branch(canvas: TreeCanvas, node: int, age: float) -> float:
+    """An age that was pooled over trees may lie beyond this tree's branch."""
+    ages = canvas.tree.ages
+    return float(np.clip(age, ages[node], ages[canvas.tree.parents[node]] if node else np.inf))
 
 
 def _dot(canvas: TreeCanvas, age: float, node: int, size: float, face: str) -> Line2D:

@@ -78,7 +78,7 @@ def _shared_out(
     waiting, running, left = iter(names), dict[Future[bytes], str](), len(names)
     with place as workers:
         while left:
-            for name in islice(waiting, max(2 * workers.count() + 2 - len(running), 0)):
+            for name in islice(waiting, max(2 * workers.capacity() + 2 - len(running), 0)):
                 running[workers.executor.submit(perform, *for_a_worker(task_of(name)))] = name
             finished = wait(running, timeout=1, return_when=FIRST_COMPLETED).done
             # What succeeded is kept before a failure is raised.

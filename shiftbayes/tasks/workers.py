@@ -23,10 +23,10 @@ _INHERITED = (
 
 
 class Workers(NamedTuple):
-    """`count()` is how many tasks can run at once now. It raises if none ever will."""
+    """`capacity()` is how many tasks can run at once now. It raises if none ever will."""
 
     executor: Executor
-    count: Callable[[], int]
+    capacity: Callable[[], int]
 
 
 @contextmanager
