@@ -72,9 +72,12 @@ def pool(
 
 
 def _note(own: Outcome) -> Row:
-    lone = any(len(draws) == 1 for _, draws in own["curves"].values()) and not own["draws"]
-    notes = [own["summary"]["rates_through_time"], "The band is the trees' spread alone." * lone]
-    return {"note": " ".join(filter(None, notes))} if any(notes) else {}
+    notes = [
+        own["summary"]["rates_through_time"],
+        "An age has only the trees in which the curve had begun, so its old end may bend.",
+        "For maxima the bands are the trees' spread alone." * (own["summary"]["method"] == "ml"),
+    ]
+    return {"note": " ".join(filter(None, notes))}
 
 
 def _shifts(found: list[tuple[Row, list[Row]]], main: Row, tree: DatedTree) -> Row:
