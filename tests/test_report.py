@@ -276,6 +276,13 @@ def test_labels_stay_text(unidentified, tmp_path):
     assert shown <= texts_in(files["tree.svg"])
 
 
+def test_a_pdf_falls_back_on_other_fonts(unidentified):
+    # Matplotlib's usual font lacks the first letter, which another of its own has.
+    tree = replace(TREE, labels=("\u210a", "\U000e0fff", *"cdefgh"))
+    with pytest.warns(UserWarning, match=r"No installed font has '\\U000e0fff', so"):
+        rendered(sb.tree_figure(replace(unidentified, tree=tree)), "pdf")
+
+
 def test_the_tables_and_the_nexus_tree_agree_with_the_arrays(unidentified):
     rates = np.arange(15) / 7
     results = replace(unidentified, branches=unidentified.branches | {"speciation": rates})

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
+from shiftbayes.errors import listing
 from shiftbayes.report.contents import Floats, Summary, warnings_of
 from shiftbayes.report.text import printable
 
@@ -108,9 +109,8 @@ def rendered(figure: Figure, kind: str) -> bytes:
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "shiftbayes", "pdf.fonttype": 42}
     content, undated = io.BytesIO(), {"Date" if kind == "svg" else "CreationDate": None}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
-        if kind == "svg":  # its viewer chooses the fonts
-            warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-        else:
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
+        if kind == "pdf":  # an SVG's viewer chooses the fonts
             _find_fonts(figure)
         figure.savefig(content, format=kind, dpi=_RASTER_DPI, metadata=undated)
     return content.getvalue()
@@ -131,5 +131,9 @@ def _find_fonts(figure: Figure) -> None:
         if usable and (left := lacking(missing, font.fname)) != missing:
             missing = left
             families.append(font.name)
+    if missing:
+        letters_shown = listing(sorted(missing))
+        message = f"No installed font has {letters_shown}, so a PDF shows boxes. Use the SVG."
+        warnings.warn(message, stacklevel=2)
     for text in texts:
         text.set_fontfamily([*text.get_fontfamily(), *families])

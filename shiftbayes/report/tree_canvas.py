@@ -60,6 +60,7 @@ class TreeCanvas:
         """These nodes' branches and splits, together for speed. Returns a key for a legend."""
         tree, level, upright = self.tree, self._level, self._upright
         width = max(least_width, float(np.clip(18 / math.sqrt(tree.tips), 0.3, 1.5)))
+        branches = branches & (level[:, 0, 0] > tree.ages)  # one of no length would leave a nub
         # A large tree needs hairlines, in which its few deep branches would be lost.
         deep = tree.clade_sizes > tree.tips / 100
         for nodes, thickness in ((~deep, width), (deep, max(width, 0.8))):

@@ -129,7 +129,7 @@ def _at_splits(tree: DatedTree, steps: Floats) -> Floats:
 
 
 def _add_key(figure: Figure, scale: Scale, shades: Colormap, values: Floats, title: str) -> None:
-    key = add_axes(figure, 0.3, 0.1, 3.2, 0.12)
+    key = add_axes(figure, 0.45, 0.1, 3.2, 0.12)
     places = (np.arange(SHADES) + 0.5) / SHADES
     key.imshow(shades(places)[None], extent=(0, 1, 0, 1), aspect="auto", interpolation="none")
     digits = max(2, 1 + math.ceil(math.log10(2 * abs(scale.high) / (scale.high - scale.low) + 1)))
@@ -143,4 +143,4 @@ def _add_key(figure: Figure, scale: Scale, shades: Colormap, values: Floats, tit
     key.set_yticks([])
     key.spines[:].set_visible(False)
     key.tick_params(labelsize=7.5, pad=1.5, length=2)
-    key.text(1.04, 0.4, title, va="center", fontsize=9)
+    key.text(1.06, 0.4, title, va="center", fontsize=9)
