@@ -13,6 +13,7 @@ from scipy.stats import lognorm, qmc
 import shiftbayes as sb
 from shiftbayes.inference.record import run_record
 from shiftbayes.results.curves import bands
+from shiftbayes.results.fitted import Fitted
 from shiftbayes.results.results import RATES, WHOLE_TREE, Curves
 from shiftbayes.trees.clades import common_ancestor
 from tests import diversity_twins
@@ -147,7 +148,10 @@ def test_what_a_maximum_leaves_unknown_spoils_nothing_else():
     assert row["net"] == {"estimate": params["lambda_S1"] - params["mu_S1"]}
 
 
-@pytest.mark.parametrize(("named", "lineage"), [([], "any"), ([sb.Shift(FG, 3)], "observed")])
+@pytest.mark.parametrize(
+    ("named", "lineage"),
+    [([], "any"), pytest.param([sb.Shift(FG, 3)], "observed", marks=pytest.mark.long)],
+)
 def test_an_unnamed_lineage_is_each_candidate_by_its_likelihood(named, lineage):
     options = {"condition": "none", "sampling": 0.6}
     model = sb.Model(TREE, [*named, sb.Shift(lineage=lineage, age=3.5, name="U")], **options)
@@ -177,6 +181,7 @@ def test_an_unnamed_lineage_is_each_candidate_by_its_likelihood(named, lineage):
     assert found.branches["probability"][nodes] == pytest.approx(shares.mean(axis=1))
 
 
+@pytest.mark.long
 def test_diversity_dependence_against_the_mean_rate_over_all_numbers_of_species():
     model = sb.Model(TREE, [sb.Shift(FG, 3)], rates={"M": "linear_speciation"}, sampling=0.8)
     params = {"lambda_M": 0.6, "mu_M": 0.2, "K_M": 12.0, "lambda_S": 0.4, "mu_S": 0.1}
@@ -205,16 +210,9 @@ def test_diversity_dependence_against_the_mean_rate_over_all_numbers_of_species(
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"rates": {"lambda": "linear_speciation_zero_at_K"}, "shared_diversity": True},
-        {"rates": {"lambda": "linear_speciation_zero_at_K"}, "epochs": [5]},
-    ],
-    ids=["shared", "epochs"],
-)
-def test_without_extinction_or_missing_species_the_lineages_are_the_species(options):
-    model = sb.Model(TREE, [sb.Shift(AB, 2.5)], **options)
+def test_without_extinction_or_missing_species_the_lineages_are_the_species():
+    laws = {"lambda": "linear_speciation_zero_at_K"}
+    model = sb.Model(TREE, [sb.Shift(AB, 2.5)], rates=laws, shared_diversity=True, epochs=[5])
     zero = {name: 0.0 for name in model.parameters.names if name.startswith("mu")}
     model = model.replace(fixed=zero)
     draws = made_up(model)
@@ -222,13 +220,9 @@ def test_without_extinction_or_missing_species_the_lineages_are_the_species(opti
     for values in each_of(model, draws):
 
         def rates(name, ages, values=values):
-            every = 1 + np.sum(TREE.split_ages() >= ages[0])
-            shifted = int(ages[0] <= 2.5) + int(ages[0] <= 1)
-            own = every if model.shared_diversity else shifted if name == "S" else every - shifted
-            label = name + ("1" if ages[0] > 5 else "2") * ("epochs" in options and name == "M")
-            return values[f"lambda_{label}"] * (
-                1 - own / values.get(f"K_{label}", values.get("K"))
-            ), 0
+            species = 1 + np.sum(TREE.split_ages() >= ages[0])
+            label = name if name == "S" else "M1" if ages[0] > 5 else "M2"
+            return values[f"lambda_{label}"] * (1 - species / values["K"]), 0
 
         expected.append(walk(TREE, 10, [("S", 3, 2.5)], rates, [0], [*TREE.ages, 5])[0])
     assert columns(found.branches) == pytest.approx(np.mean(expected, axis=0), rel=1e-5)
@@ -348,6 +342,16 @@ def test_a_searchs_supported_shifts_are_its_regimes():
     assert found.summary["rates_through_time"] == search.summary["rates_through_time"]
     prior, drawn = (found.posterior[group]["mu_M"].mean() for group in ("prior", "posterior"))
     assert float(prior) == pytest.approx(float(drawn), rel=0.15)
+
+
+def test_the_few_draws_stand_for_all():
+    model = sb.Model(TREE, [sb.Shift(AB)])
+    draws = {name: values**3 for name, values in made_up(model, 4000).items()}
+    fitted = Fitted(posterior_of(model, draws), model)
+    every, few = fitted.points, fitted.points[np.unique(fitted.few)]
+    assert len(few) == 200
+    assert abs((few.mean(axis=0) - every.mean(axis=0)) / every.std(axis=0)).max() < 0.015
+    assert few.std(axis=0) == pytest.approx(every.std(axis=0), rel=0.04)
 
 
 def test_bands_leave_out_what_is_unknown():

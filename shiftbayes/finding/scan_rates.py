@@ -73,7 +73,8 @@ class ScanAverages:
         # Evenly spread, not random, so that a scan needs no seed.
         levels = np.outer([1 / DRAWS, *np.sqrt([2, 3, 5, 7])], np.arange(DRAWS) + 0.5) % 1
         has_shift = levels[0] < probability
-        pieces = np.searchsorted(np.cumsum(chances), levels[0, has_shift] / probability)
+        below = np.cumsum(chances)
+        pieces = np.searchsorted(below, below[-1] * levels[0, has_shift] / probability)
         picks = 2 * pieces + (levels[1, has_shift] < places.middles[pieces])
 
         bottoms, tops = tree.ages[places.branches], setting.tops[places.branches]

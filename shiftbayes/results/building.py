@@ -63,7 +63,7 @@ def results_of(
     summary = with_test(summarize(fit), test) if test else summarize(fit)
     if model.dependent and fitted.identified:
         given = fitted.maximum.params if fitted.maximum else posterior
-        summary["diversity"] = diversity_through_time(model, given)  # type: ignore[arg-type]
+        summary["diversity"] = diversity_through_time(fitted.refined, given)  # type: ignore[arg-type]
     if not model.states:
         return _assembled(summary, model.tree, parts_of_shifts(fitted), posterior)
     from shiftbayes.results.states import parts_of_states  # its ODE library is slow to load

@@ -19,21 +19,22 @@ DEPENDENT_NOTE = (
 
 
 class Species:
-    """The mean numbers by regime, given the tree and each of `draws`.
+    """The mean numbers by regime, given the tree and each of the fit's `few` draws.
 
     The tree's own lineages are counted at every age. The others are interpolated between `probes`,
     which are closer towards the present, where those that will die out vanish. If a lineage is
     unnamed, the numbers are averaged over which it is, and are interpolated as a whole.
     """
 
-    def __init__(self, fitted: Fitted, draws: Indices) -> None:
-        self._fitted, model = fitted, fitted.model
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, model, draws = fitted, fitted.model, fitted.few
         self.draws, self.probes = draws, fitted.tops[0] * np.linspace(0, 1 - 1e-9, AGES) ** 1.5
         self.splits = model.lineages.splits_by_regime(model.shifts)
         self._others = np.full((len(model.laws), len(draws), AGES), np.nan)
         if fitted.identified:
             probes = Probes(self.probes[::-1], np.zeros((AGES, len(model.laws), 2)))  # type: ignore[arg-type]
-            found = [_moments(fitted.likelihood, probes, fitted.points[draw]) for draw in draws]
+            likelihood = fitted.refined.likelihood_function
+            found = [_moments(likelihood, probes, fitted.points[draw]) for draw in draws]
             for number, species in enumerate(np.array(found)[:, ::-1, :, 0].transpose(2, 0, 1)):
                 self._others[number] = species - self._lineages(number, self.probes, draws)
 
@@ -95,9 +96,9 @@ class DependentRates(RegimeRates):
         return np.ones(len(edges) - 1, int)
 
 
-def dependent_rates(fitted: Fitted, draws: Indices) -> dict[str, RegimeRates]:
-    """Of the regimes that depend on diversity. Each draw costs several likelihoods."""
+def dependent_rates(fitted: Fitted) -> dict[str, RegimeRates]:
+    """Of the regimes that depend on diversity."""
     if not fitted.model.dependent:
         return {}
-    species = Species(fitted, draws)
+    species = Species(fitted)
     return {name: DependentRates(fitted, name, species) for name in fitted.model.dependent}

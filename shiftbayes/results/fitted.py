@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 Indices = NDArray[np.intp]
 BLOCK = 1_000_000  # numbers in one table of draws by ages
-CHECKED_DRAWS = 200
+COSTLY_DRAWS, DEPENDENT_DRAWS, FEWEST_DRAWS, TIPS_BY_DRAWS = 200, 100, 30, 1_000_000
+BALANCE = 0.01  # standard deviations
 
 
 class Fitted:
@@ -57,10 +58,34 @@ class Fitted:
         return not np.isnan(self.points).any()
 
     @cached_property
-    def likelihood(self) -> Any:
-        """The model's, made fine enough for the draws."""
-        points = self.points[self.evenly(CHECKED_DRAWS)]
-        return self.model.refined_for(points, draw_check(self.model).error).likelihood_function
+    def few(self) -> Indices:
+        """The draws for what costs several likelihoods each, in order.
+
+        They are taken at random, and exchanged until their means and spreads are those of all.
+        """
+        most = DEPENDENT_DRAWS if self.model.hidden_species else COSTLY_DRAWS
+        count = min(most, max(TIPS_BY_DRAWS // self.tree.tips, FEWEST_DRAWS))
+        if len(self.every) <= count:
+            return self.every
+        ranks = self.points.argsort(axis=0).argsort(axis=0) / len(self.every) - 0.5
+        features = np.hstack([self.points, ranks, ranks**2])
+        features = (features - features.mean(axis=0)) / np.maximum(features.std(axis=0), 1e-300)
+        order = np.random.default_rng(0).permutation(self.every)
+        chosen, others = order[:count], order[count:]
+        for place in range(count):
+            total = features[chosen].sum(axis=0)
+            misfits = np.sum((total - features[chosen[place]] + features[others]) ** 2, axis=1)
+            if misfits.min() < total @ total:
+                best = misfits.argmin()
+                chosen[place], others[best] = others[best], chosen[place]
+            if np.max(abs(total)) < count * BALANCE:
+                break
+        return np.sort(chosen)
+
+    @cached_property
+    def refined(self) -> Model:
+        """The model, made fine enough for the `few` draws."""
+        return self.model.refined_for(self.points[self.few], draw_check(self.model).error)
 
     def spread(self, draws: Floats, parameter: str | None = None) -> dict[str, float]:
         """An estimate and any interval. A maximum has one only if the value is a `parameter`."""

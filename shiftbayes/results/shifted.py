@@ -19,15 +19,15 @@ from shiftbayes.results.regime_rows import Row, regime_row, with_clades
 from shiftbayes.results.results import WHOLE_TREE, Curves
 from shiftbayes.results.unnamed import UNNAMED_NOTE, UnnamedLineage
 
-CURVE_DRAWS, DEPENDENT_DRAWS = 500, 200
+CURVE_DRAWS = 500
 STEP_AGES, TREND_AGES, CURVE_AGES = 11, 101, 401
 
 
 def parts_of_shifts(fitted: Fitted) -> Parts:
     model, tree = fitted.model, fitted.tree
-    shown = fitted.evenly(DEPENDENT_DRAWS if model.dependent else CURVE_DRAWS)
+    shown = fitted.few if model.dependent else fitted.evenly(CURVE_DRAWS)
     regimes = {name: RegimeRates(fitted, name) for name in model.laws}
-    regimes |= dependent_rates(fitted, shown)
+    regimes |= dependent_rates(fitted)
     numbers, ages = owners(model.shifts, tree), curve_ages(fitted.tops[0])
     today = [with_net(one.at(np.zeros(1), one.draws)[..., 0]) for one in regimes.values()]
     branches = _branch_rates(fitted, regimes, numbers)
@@ -107,7 +107,10 @@ def _own_curve(regime: RegimeRates, draws: Any) -> Curves:
 
 def _row(regime: RegimeRates, today: Floats) -> Row:
     fitted, name = regime.fitted, regime.name
-    rates = list(map(fitted.spread, today, [*regime.parameters_today, None]))
+    rates = [
+        fitted.spread(fitted.values[parameter] if parameter else draws, parameter)
+        for draws, parameter in zip(today, [*regime.parameters_today, None], strict=True)
+    ]
     if (shift := next((one for one in fitted.model.shifts if one.name == name), None)) is None:
         return regime_row(name, rates)
     node = int(shift.node) if isinstance(shift, MappedShift) else None

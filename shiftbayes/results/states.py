@@ -23,7 +23,6 @@ NOTE = (
     "is taken as the parabola with that mean and with its values at both ends, and the band shows "
     "the uncertainty of the parameters alone."
 )
-DRAWS, FEWEST_DRAWS, TIPS_BY_DRAWS = 200, 40, 1_000_000
 INSTANT = 1e-7  # of the crown age
 
 _histories = compiled(StateLikelihood.histories)
@@ -35,7 +34,7 @@ def parts_of_states(fitted: Fitted) -> Parts:
     tree, names, ages = fitted.tree, model.rate_names[:2], curve_ages(fitted.tops[0])
     rates = with_net(np.array([[fitted.values[name] for name in row] for row in names]))
     rates[np.isinf(rates)] = np.nan
-    draws = fitted.evenly(min(max(TIPS_BY_DRAWS // tree.tips, FEWEST_DRAWS), DRAWS))
+    draws = fitted.few
     powers = np.array([rates, rates**2])  # by power, rate, state and draw
     # Centred like this, a tip whose state is known has exactly its state's mean and variance.
     centred = powers[..., draws] + (powers.mean(-1) - powers[..., draws].mean(-1))[..., None]
@@ -78,8 +77,9 @@ def _chances(fitted: Fitted, draws: Indices) -> Iterator[Floats]:
     above[splits.children.ravel()] = np.arange(splits.children.size)
     sides, parents = np.divmod(above[splits.nodes], len(splits.ages))
     instant = fitted.tops - tree.ages <= INSTANT * tree.crown_age
+    likelihood = fitted.refined.likelihood_function
     for point in fitted.points[draws]:
-        chances = np.asarray(_histories(fitted.likelihood, point))[:, :, sides, parents].clip(0)
+        chances = np.asarray(_histories(likelihood, point))[:, :, sides, parents].clip(0)
         chances[1, :, 0] = chances[0, :, 0]
         chances[2] = np.where(instant, chances[:2].mean(axis=0), chances[2])
         yield chances / chances.sum(axis=1, keepdims=True)

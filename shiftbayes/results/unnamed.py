@@ -94,8 +94,9 @@ class UnnamedLineage:
         if fitted.maximum:  # whose estimates may be NaN
             yield draws, self.probabilities[None, nodes]
             return
+        likelihood = fitted.refined.likelihood_function
         for some in np.split(draws, range(CHUNK, len(draws), CHUNK)):
-            shares = _shares(fitted.likelihood, fitted.points[np.resize(some, CHUNK)])
+            shares = _shares(likelihood, fitted.points[np.resize(some, CHUNK)])
             yield some, np.asarray(shares)[: len(some), : len(nodes)]
 
 
