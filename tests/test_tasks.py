@@ -138,10 +138,10 @@ def test_long_work_goes_to_processes_which_end_with_it(monkeypatch):
 
 
 def test_a_worker_with_other_versions_is_refused():
-    pickled, versions = packing.for_a_worker(os.getpid)
-    assert packing.unpack(packing.perform(pickled, versions)) == os.getpid()
+    pickled, versions, device = packing.for_a_worker(os.getpid)
+    assert packing.unpack(packing.perform(pickled, versions, device)) == os.getpid()
     with pytest.raises(sb.InputError, match=r"A worker has jax .* and this machine has 0\.1\."):
-        packing.perform(pickled, versions | {"jax": "0.1"})
+        packing.perform(pickled, versions | {"jax": "0.1"}, device)
 
 
 def test_a_scheduler_without_workers_or_none_at_all(monkeypatch, caplog):

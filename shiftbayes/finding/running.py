@@ -4,8 +4,8 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
+from shiftbayes.devices import Threads
 from shiftbayes.finding.chain import Chain
 from shiftbayes.finding.convergence import judge
 from shiftbayes.finding.draws import Draws
@@ -47,7 +47,7 @@ def run(
             if time.monotonic() > end:
                 return
 
-    pool = ThreadPoolExecutor(len(chains) if tree.tips >= THREADED_TIPS else 1)
+    pool = Threads(len(chains) if tree.tips >= THREADED_TIPS else 1)
     try:
         while True:
             while shortest() < goal and not late():

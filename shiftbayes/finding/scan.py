@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import eye_array
 from scipy.special import expit, logsumexp
 
+from shiftbayes.devices import on_device
 from shiftbayes.errors import ConvergenceWarning, InputError, listing
 from shiftbayes.finding.age_panels import AgePanels
 from shiftbayes.finding.findings import Finding, Group, finding_of, groups_of
@@ -59,6 +60,7 @@ class Scan:
         )
 
 
+@on_device
 def scan(
     tree: DatedTree,
     *,
@@ -67,6 +69,7 @@ def scan(
     stem_age: float | None = None,
     priors: Mapping[str, Any] | None = None,
     progress: bool | None = None,
+    device: str = "auto",
 ) -> Scan:
     """Integrate eq. 14 over the shift's branch, its age and all four rates.
 
@@ -80,6 +83,7 @@ def scan(
         stem_age: As in `Model`. The stem can then have the shift too.
         priors: NumPyro distributions for any of `lambda_M`, `mu_M`, `lambda_S` and `mu_S`.
         progress: Whether to show a progress bar. By default it shows on a terminal.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
     """
     setting = Setting(
         tree, condition=condition, sampling=sampling, stem_age=stem_age, priors=priors
@@ -115,7 +119,7 @@ def scan(
             f"Not converged: half as fine a grid changes the log Bayes factor by {error:.2g}. Do "
             f"not use these numbers. {remedy}"
         )
-        warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
+        warnings.warn(verdict, ConvergenceWarning, stacklevel=3)
     rates, densities = found.rates(groups[0].branches[0])
     summary = {
         "converged": converged,

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shiftbayes.devices import on_device
 from shiftbayes.errors import ConvergenceWarning, InputError, finite_number, whole_number
 from shiftbayes.finding import averages, readings
 from shiftbayes.finding.bands import rate_bands
@@ -101,6 +102,7 @@ class Search:
         return data
 
 
+@on_device
 @in_float64
 def search(
     tree: DatedTree,
@@ -118,6 +120,7 @@ def search(
     resume: bool = True,
     seed: int | None = None,
     progress: bool | None = None,
+    device: str = "auto",
 ) -> Search:
     """Sample configurations of shifts under the corrected likelihood. See docs/finding.md.
 
@@ -137,6 +140,7 @@ def search(
         resume: Whether to go on from that file, if it exists, or to replace it.
         seed: Repeats a run. By default a fresh one is drawn and recorded.
         progress: Whether to show a progress bar. By default it shows on a terminal.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
 
     Warns:
         ConvergenceWarning: The time ran out first.

@@ -2,13 +2,14 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from shiftbayes.devices import LARGE, Choice, Threads, choose, using
 from shiftbayes.errors import FitError, InputError
 from shiftbayes.inference.newton import climb_each
 from shiftbayes.inference.peaks import find_peaks
@@ -29,18 +30,35 @@ class PointEstimate(NamedTuple):
     log_likelihood: float
 
 
-def maximize_many(models: Iterable[Model], *, starts: int = STARTS) -> Iterator[PointEstimate]:
+def maximize_many(
+    models: Iterable[Model], *, starts: int = STARTS, device: str = "auto"
+) -> Iterator[PointEstimate]:
     """The maximum of each model, in order. A fit that fails gives NaN, and the rest go on.
 
-    Models are taken a few at a time, so a generator of them needs little memory.
+    Models are taken a batch at a time, so a generator of them needs little memory. `device` is
+    "auto", "cpu", "gpu", or such as "gpu:1".
     """
-    remaining = iter(models)
-    with ThreadPoolExecutor(2) as pool:
-        while surfaces := list(map(_surface_of, itertools.islice(remaining, MODELS_AT_ONCE))):
-            searches = {n: find_peaks(s, starts, 0) for n, s in enumerate(surfaces) if s.parameters}
-            found = _run_together(searches, pool)
-            for number, surface in enumerate(surfaces):
-                yield _checked(surface.model, _estimate(surface, found.get(number)), starts)
+    return _fits(iter(models), starts, choose(device), choose(device, large=True))
+
+
+def _fits(
+    models: Iterator[Model], starts: int, if_few: Choice, if_many: Choice
+) -> Iterator[PointEstimate]:
+    ahead = deque(itertools.islice(models, LARGE["replicates"] * (if_few != if_many)))
+    choice = if_many if len(ahead) == LARGE["replicates"] else if_few
+    models = itertools.chain((ahead.popleft() for _ in range(len(ahead))), models)
+    with Threads(2) as pool:
+        while batch := list(itertools.islice(models, MODELS_AT_ONCE)):
+            with using(choice):  # not across a yield, where it would hold for the caller's code
+                fits = _fit_batch(batch, starts, pool)
+            yield from fits
+
+
+def _fit_batch(models: list[Model], starts: int, pool: Threads) -> list[PointEstimate]:
+    surfaces = list(map(_surface_of, models))
+    searches = {n: find_peaks(s, starts, 0) for n, s in enumerate(surfaces) if s.parameters}
+    found = _run_together(searches, pool)
+    return [_checked(s.model, _estimate(s, found.get(n)), starts) for n, s in enumerate(surfaces)]
 
 
 def _surface_of(model: Model) -> Surface:
@@ -58,9 +76,7 @@ def _checked(model: Model, fit: PointEstimate, starts: int) -> PointEstimate:
     return fit if finer is model else next(maximize_many([finer], starts=starts))
 
 
-def _run_together(
-    searches: dict[int, Search[list[Peak]]], pool: ThreadPoolExecutor
-) -> dict[int, list[Peak]]:
+def _run_together(searches: dict[int, Search[list[Peak]]], pool: Threads) -> dict[int, list[Peak]]:
     found: dict[int, list[Peak]] = {}
     replies: dict[int, Any] = dict.fromkeys(searches)
     while replies:
@@ -77,7 +93,7 @@ def _run_together(
     return found
 
 
-def _climb_all(ascents: list[Ascent], pool: ThreadPoolExecutor) -> list[Peak]:
+def _climb_all(ascents: list[Ascent], pool: Threads) -> list[Peak]:
     alike: dict[Any, list[tuple[int, list[Any]]]] = {}
     single = {}
     for place, ascent in enumerate(ascents):

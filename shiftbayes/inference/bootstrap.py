@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from shiftbayes.devices import on_device
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, whole_number
 from shiftbayes.inference.batches import STARTS
 from shiftbayes.inference.maximum_likelihood import Maximum, maximize
@@ -51,6 +52,7 @@ def failure_fault(failures: int, replicates: int) -> str:
     return f"{failures} of {replicates} bootstrap fits found no maximum" if too_many else ""
 
 
+@on_device
 def bootstrap(
     model: Model,
     *,
@@ -61,6 +63,7 @@ def bootstrap(
     workers: int = 1,
     checkpoint: Checkpoint = None,
     progress: bool | None = None,
+    device: str = "auto",
 ) -> Bootstrap:
     """Fit the model, simulate trees from the fit, and fit each of them.
 
@@ -73,6 +76,7 @@ def bootstrap(
         workers: Without one, the most processes to use here, if the work is long enough.
         checkpoint: A folder in which finished replicates are kept, and from which a run goes on.
         progress: Whether to show a progress bar. By default it shows on a terminal.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
 
     Raises:
         FitError: The real tree has no maximum, or does not identify a rate.
@@ -92,7 +96,7 @@ def bootstrap(
         fits = refits([model], best.params, replicates, STARTS, runner, shelf)
     failures = int(np.isnan([fit.log_likelihood for fit in fits]).sum())
     if fault := failure_fault(failures, replicates):
-        warnings.warn(f"Not converged: {fault}.", ConvergenceWarning, stacklevel=2)
+        warnings.warn(f"Not converged: {fault}.", ConvergenceWarning, stacklevel=3)
 
     estimates, bias, intervals = {}, {}, {}
     for parameter in model.parameters.free:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from shiftbayes.devices import on_device
 from shiftbayes.errors import ConvergenceWarning, InputError, finite_number
 from shiftbayes.inference.importance import BATCH, draw_check, fit_mixture, weigh
 from shiftbayes.inference.priors import (
@@ -41,12 +42,14 @@ class Evidence(NamedTuple):
         return self.error <= LARGEST_ERROR
 
 
+@on_device
 def marginal_likelihood(
     model: Model,
     *,
     priors: Mapping[str, Any] | None = None,
     widths: Mapping[str, float] | None = None,
     seed: int | None = None,
+    device: str = "auto",
 ) -> Evidence:
     """The likelihood averaged over the prior, by adaptive importance sampling.
 
@@ -56,6 +59,7 @@ def marginal_likelihood(
         widths: By rate or slope, a factor for its prior's spread about the median; for a rate,
             on a log scale.
         seed: Repeats a result.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
 
     Warns:
         ConvergenceWarning: The standard error could not be brought below 0.02.
@@ -110,7 +114,7 @@ def marginal_likelihood(
         message = (
             f"Not converged: the log marginal likelihood has an error of {evidence.error:.2g}."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
     return evidence
 
 

@@ -1,7 +1,6 @@
 """Importance sampling from a mixture that is fitted to every mode of a posterior."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -9,6 +8,7 @@ import numpy as np
 from jax import Array
 from scipy.special import logsumexp, softmax
 
+from shiftbayes.devices import Threads
 from shiftbayes.errors import FitError
 from shiftbayes.inference.mixture import COMPONENTS, Mixture, mixture_of
 from shiftbayes.inference.surface import Ascent, Box
@@ -57,7 +57,7 @@ def weigh(target: Target, mixture: Mixture, points: Floats) -> tuple[Floats, Flo
     def evaluate(part: Floats) -> list[Floats]:
         return jax.device_get(jax.tree.leaves(_evaluate(target, mixture, part)))
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with Threads(os.cpu_count()) as pool:
         parts = pool.map(evaluate, np.split(points, PARTS if target.is_costly else 1))
     log_posterior, log_terms, distances = map(np.concatenate, zip(*parts, strict=True))
     # Far out in the mixture's tails a rate overflows, and the posterior is nothing.

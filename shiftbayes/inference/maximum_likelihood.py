@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from shiftbayes.devices import on_device
 from shiftbayes.errors import (
     ConvergenceWarning,
     InputError,
@@ -57,7 +58,15 @@ class Maximum:
         return self.status == "converged"
 
 
-def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 0) -> Maximum:
+@on_device
+def maximize(
+    model: Model,
+    *,
+    level: float = 0.95,
+    starts: int = 8,
+    seed: int = 0,
+    device: str = "auto",
+) -> Maximum:
     """Find the maximum of the likelihood, with profile-likelihood intervals.
 
     Args:
@@ -65,6 +74,7 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
         level: The intervals' nominal coverage.
         starts: How many starting points to climb from.
         seed: Scatters the starting points.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
 
     Raises:
         FitError: No maximum was found.
@@ -132,7 +142,7 @@ def maximize(model: Model, *, level: float = 0.95, starts: int = 8, seed: int = 
     if model.states and np.isinf(list(intervals.values())).any():
         verdict += about_walls(model)
     if status != "converged":
-        warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
+        warnings.warn(verdict, ConvergenceWarning, stacklevel=3)
     return Maximum(
         params=model.parameters.complete(estimates),
         log_likelihood=log_likelihood,

@@ -4,7 +4,6 @@ import contextlib
 import json
 import warnings
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from arviz_base import from_dict
 from xarray import DataTree
 
+from shiftbayes.devices import Threads, on_device
 from shiftbayes.errors import ConvergenceWarning, InputError, whole_number
 from shiftbayes.inference.chains import Chains
 from shiftbayes.inference.diagnostics import judge
@@ -37,6 +37,7 @@ ACCEPTANCE_RATES = (0.9, 0.97, 0.995, 0.999)
 MAX_DRAWS = 32_000
 
 
+@on_device
 def sample(
     model: Model,
     *,
@@ -47,6 +48,7 @@ def sample(
     draws: int = 1000,
     max_draws: int = MAX_DRAWS,
     progress: bool | None = None,
+    device: str = "auto",
 ) -> DataTree:
     """Sample the posterior of the model's free parameters.
 
@@ -64,6 +66,7 @@ def sample(
         draws: Draws for each chain before the first verdict.
         max_draws: The most draws for each chain.
         progress: Whether to show a progress bar. By default it shows on a terminal.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
 
     Returns:
         ArviZ data with the groups `posterior`, `sample_stats` and `prior`. Its `attrs` hold
@@ -91,7 +94,7 @@ def sample(
     }
     finer, check = model, draw_check(model)
 
-    with ThreadPoolExecutor(chains) as pool, progress_bar(progress) as report:
+    with Threads(chains) as pool, progress_bar(progress) as report:
         drawn = prior_draws(free, resolved, prior_rng)
         with contextlib.suppress(NotImplementedError):  # an improper prior has no draws
             drawn |= ordered_draws(model, resolved, prior_rng)[0]
@@ -127,7 +130,7 @@ def sample(
     if finer is not model:
         return sample(finer, priors=priors, seed=seed, progress=progress, **lengths)
     if not verdict.converged:
-        warnings.warn(verdict.text, ConvergenceWarning, stacklevel=2)
+        warnings.warn(verdict.text, ConvergenceWarning, stacklevel=3)
     record = run_record(
         model,
         "nuts",

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from shiftbayes.devices import description
 from shiftbayes.inference.priors import describe_prior
 from shiftbayes.model.model import Model
 from shiftbayes.model.shift import MAIN
@@ -17,6 +18,7 @@ def run_record(model: Model, method: str, seed: int, **settings: Any) -> dict[st
         "settings": {**model.settings, **settings},
         "seed": seed,
         "versions": dict(versions()),
+        "device": description(),
     }
 
 

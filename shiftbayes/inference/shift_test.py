@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from shiftbayes.devices import on_device
 from shiftbayes.errors import ConvergenceWarning, whole_number
 from shiftbayes.inference.evidence import marginal_likelihood
 from shiftbayes.inference.hypotheses import hypotheses
@@ -52,6 +53,7 @@ class ShiftTest:
         return self.likelihood_ratio.p_value
 
 
+@on_device
 def test(
     model: Model,
     *,
@@ -64,6 +66,7 @@ def test(
     workers: int = 1,
     checkpoint: Checkpoint = None,
     progress: bool | None = None,
+    device: str = "auto",
 ) -> ShiftTest:
     """Test the model's shifts by a Bayes factor and by a likelihood ratio.
 
@@ -83,6 +86,7 @@ def test(
         workers: Without one, the most processes to use here, if the work is long enough.
         checkpoint: A folder in which finished replicates are kept, and from which a run goes on.
         progress: Whether to show a progress bar. By default it shows on a terminal.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
 
     Warns:
         ConvergenceWarning: A Bayes factor is imprecise, or the p-value cannot be trusted.
@@ -124,7 +128,7 @@ def test(
     verdict = "The test's integrals and fits converged."
     if faults := faults + [ratio.fault] * bool(ratio.fault):
         verdict = f"Not converged: {'; '.join(faults)}."
-        warnings.warn(verdict, ConvergenceWarning, stacklevel=2)
+        warnings.warn(verdict, ConvergenceWarning, stacklevel=3)
     return ShiftTest(
         model=question.shift,
         null=question.null,

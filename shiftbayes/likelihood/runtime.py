@@ -1,11 +1,13 @@
 """How likelihoods are run: compiled and in 64 bits, without changing the host's JAX settings."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
+
+from shiftbayes.devices import chosen, on_device
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -22,11 +24,24 @@ def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return wrapped
 
 
+class Program:
+    """`jax.jit` for a whole program, in 64-bit mode on the chosen device. It cannot be nested."""
+
+    def __init__(self, function: Callable[..., Any], static_argnames: tuple[str, ...]) -> None:
+        jit = partial(jax.jit, function, static_argnames=static_argnames)
+        # XLA leaves AVX-512 unused unless asked, and the likelihood takes half the time with it.
+        self.for_cpu = jit(compiler_options={"xla_cpu_prefer_vector_width": 512})
+        self.for_others = jit()
+
+    @on_device
+    @in_float64
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        on_cpu = chosen().device.platform == "cpu"
+        return (self.for_cpu if on_cpu else self.for_others)(*args, **kwargs)
+
+
 def compiled(function: Callable[..., Any], *static_argnames: str) -> Callable[..., Any]:
-    """`jax.jit` for a whole program, run in 64-bit mode. It cannot be nested in another `jit`."""
-    # XLA leaves AVX-512 unused unless asked, and the likelihood takes half the time with it.
-    options = {"xla_cpu_prefer_vector_width": 512}
-    return in_float64(jax.jit(function, static_argnames=static_argnames, compiler_options=options))
+    return Program(function, static_argnames)
 
 
 def differentiated_forwards(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from shiftbayes.devices import LARGE, choose, using
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, listing
 from shiftbayes.finding.search import search
 from shiftbayes.pooling.fitting_trees import FittingTrees, unusual
@@ -38,6 +39,7 @@ def over_trees(
     workers: int = 1,
     checkpoint: Checkpoint = None,
     progress: bool | None = None,
+    device: str = "auto",
     **keywords: Any,
 ) -> Results:
     """Run one analysis on each tree, and pool the results. See docs/many_trees.md.
@@ -52,6 +54,7 @@ def over_trees(
         workers: Without one, the most processes to use here, if the work is long enough.
         checkpoint: A folder in which finished trees are kept, and from which a run goes on.
         progress: Whether to show a progress bar. By default it shows on a terminal.
+        device: "auto", "cpu", "gpu", or such as "gpu:1". See docs/gpu.md.
         keywords: Those of the analysis, and of its `Model`, such as `shifts` and `sampling`. With
             `states`, they are those of a `StateModel`.
 
@@ -67,6 +70,8 @@ def over_trees(
     if match_clades not in MATCHES:
         raise InputError(f"Clades are matched by one of {listing(MATCHES)}, not {match_clades!r}.")
     question = Question(analysis, keywords)
+    choice_for = partial(choose, device, remote=scheduler is not None)
+    choice_for()  # an absent device is refused before the trees are read
     runner = Runner(scheduler, workers, checkpoint, progress)
     with tempfile.TemporaryFile() as spool:
         survey = Survey(trees, spool, progress)
@@ -89,7 +94,8 @@ def over_trees(
 
             if analysis is search:  # it may have been given more time
                 shelf.discard(n for n in places if n in shelf and _fault(shelf[n])[1])
-            runner.run(list(places), task_of, shelf, "Trees")
+            with using(choice_for(large=question.batched and len(places) >= LARGE["trees"])):
+                runner.run(list(places), task_of, shelf, "Trees")
             faults = {place: _fault(shelf[name]) for name, place in places.items()}
             if not (names := [name for name in places if not faults[places[name]][0]]):
                 raise FitError(f"No tree has a result. In the first: {faults[first][1]}")

@@ -21,7 +21,7 @@ from shiftbayes.results.regime_rows import regime_row, with_clades
 from shiftbayes.results.results import Results
 from shiftbayes.trees.dated_tree import DatedTree
 
-_RECORD = ("method", "uncorrected", "tree", "settings", "versions")
+_RECORD = ("method", "uncorrected", "tree", "settings", "versions", "device")
 
 
 def pool(

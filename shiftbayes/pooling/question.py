@@ -30,6 +30,7 @@ _NOT_PASSED_ON = {
     "resume",
     "scheduler",
     "workers",
+    "device",
 }
 
 
@@ -43,6 +44,7 @@ class Question:
                 "search, as in over_trees(sb.sample, trees)."
             )
         self._analysis, self._finds = analysis, analysis in (scan, search)
+        self.batched = analysis is sample  # whether a GPU takes many trees at once
         self._kind = StateModel if "states" in keywords else Model
         takers = [analysis, *[sample] * (analysis is test), *[self._kind] * (not self._finds)]
         known = [name for taker in takers for name in _taken_by(taker, None)]

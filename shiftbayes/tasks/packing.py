@@ -12,6 +12,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # it has a BLAS of its own, which must be loaded to be limited
 from threadpoolctl import threadpool_limits
 
+from shiftbayes.devices import choose, chosen, using
 from shiftbayes.errors import InputError
 from shiftbayes.versions import PACKAGES, versions
 
@@ -44,12 +45,12 @@ def single_threaded() -> threadpool_limits:
     return threadpool_limits(1, "blas")
 
 
-def for_a_worker(task: Task) -> tuple[bytes, dict[str, str]]:
+def for_a_worker(task: Task) -> tuple[bytes, dict[str, str], str]:
     """The arguments of `perform`."""
-    return cloudpickle.dumps(task), versions()
+    return cloudpickle.dumps(task), versions(), chosen().for_tasks
 
 
-def perform(pickled: bytes, wanted: dict[str, str]) -> bytes:
+def perform(pickled: bytes, wanted: dict[str, str], device: str) -> bytes:
     """What a worker does."""
     if other := [name for name in PACKAGES if versions()[name] != wanted[name]]:
         raise InputError(
@@ -57,6 +58,11 @@ def perform(pickled: bytes, wanted: dict[str, str]) -> bytes:
             f"{wanted[other[0]]}. Install the same versions on both."
         )
     single_threaded()  # for good, since the worker's other threads may be amid tasks
-    with jax.enable_x64(True):  # or the numbers of a prior would be cut to 32 bits
-        task = pickle.loads(pickled)
-    return pack(task())
+    try:
+        choice = choose(device)
+    except InputError as error:
+        raise InputError(f"A worker lacks the device. {error}") from None
+    with using(choice):
+        with jax.enable_x64(True):  # or the numbers of a prior would be cut to 32 bits
+            task = pickle.loads(pickled)
+        return pack(task())

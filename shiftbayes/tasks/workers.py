@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from shiftbayes.devices import chosen
 from shiftbayes.errors import InputError
 
 _INHERITED = (
@@ -19,6 +20,8 @@ _INHERITED = (
     "jax_compilation_cache_max_size",
     "jax_persistent_cache_min_compile_time_secs",
     "jax_cpu_enable_async_dispatch",
+    "jax_num_cpu_devices",
+    "jax_platforms",
 )
 
 
@@ -35,6 +38,8 @@ def processes(count: int) -> Iterator[Workers]:
     context = multiprocessing.get_context("spawn")  # JAX's threads do not survive a fork
     lifeline, held = context.Pipe(duplex=False)
     settings = {name: jax.config.values[name] for name in _INHERITED}
+    if chosen().device.platform == "cpu":
+        settings["jax_platforms"] = "cpu"  # or each would hold some of a GPU's memory
     executor = ProcessPoolExecutor(count, context, _start, (lifeline, settings))
     try:
         yield Workers(executor, lambda: count)
@@ -56,5 +61,7 @@ def _start(lifeline: Any, settings: dict[str, Any]) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_the_parent, daemon=True).start()
+    # By default a process takes three quarters of a GPU's memory, and a second would not fit.
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     for name, value in settings.items():
         jax.config.update(name, value)
