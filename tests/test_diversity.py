@@ -14,6 +14,7 @@ from scipy.stats import nbinom
 
 import shiftbayes as sb
 from shiftbayes.model.diversity_laws import DIVERSITY_LAWS
+from shiftbayes.model.refinement import comparison, finer, precise
 from tests import diversity_twins as twins
 from tests.examples import DATA, RATES, SMALL, small_model
 
@@ -85,7 +86,7 @@ def test_a_larger_bound_is_never_worse_and_a_small_one_is_raised():
     model, case = bench_model(984, None, condition="none", hidden_species={"M": 32})
     point, exact = [list(case["params"].values())], case["log_likelihood"]["none"]
     errors = [
-        exact - model.finer(4, {"M": bound, "S": 64}).comparison()(np.array(point, float))[0, 0]
+        exact - comparison(finer(model, 4, {"M": bound, "S": 64}), np.array(point, float))[0, 0]
         for bound in (32, 64, 128, 256, 2048)
     ]
     assert errors[0] > 10
@@ -103,7 +104,7 @@ def test_value_and_gradient_against_the_dense_exponential(name, float64):
         main = twins.log_regime(rates_of(name, params, "M"), 10, 2, events, 0.7)
         return main + twins.log_regime(rates_of(name, params, "S"), 2.5, 1, [(1, "split")], 0.7)
 
-    value, gradient = jax.jit(jax.value_and_grad(model.precise.likelihood_function))(
+    value, gradient = jax.jit(jax.value_and_grad(precise(model).likelihood_function))(
         np.array([*PARAMS.values(), 2.5])
     )
     expected, slopes = jax.value_and_grad(twin)(PARAMS)
@@ -315,8 +316,8 @@ def test_a_bound_that_passes_its_check_is_enough(name):
         points = np.column_stack(
             [speciation, speciation * rng.uniform(0.03, 0.9, 12), rng.uniform(40, 250, 12)]
         )
-        fine, rough = model.comparison("M")(points)
-        exact = model.finer(1, {"M": 512}).comparison()(points[abs(fine - rough) < 1e-5])
+        fine, rough = comparison(model, points, "M")
+        exact = comparison(finer(model, 1, {"M": 512}), points[abs(fine - rough) < 1e-5])
         passed += exact.size // 2
         assert not exact.size or fine[abs(fine - rough) < 1e-5] == pytest.approx(exact[0], abs=1e-5)
     print(passed)
@@ -328,7 +329,7 @@ def test_a_shared_capacity_on_a_large_tree():
     model, _ = bench_model(
         984, None, condition="none", shared_diversity=True, hidden_species={"M": 256, "S": 32}
     )
-    value = model.comparison()(np.array([[*case["params"].values(), np.inf]]))[0, 0]
+    value = comparison(model, np.array([[*case["params"].values(), np.inf]]))[0, 0]
     assert value == pytest.approx(case["log_likelihood"]["none"], abs=1e-5)
 
 

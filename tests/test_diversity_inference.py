@@ -15,6 +15,7 @@ from scipy import stats
 import shiftbayes as sb
 from shiftbayes.inference.hypotheses import hypotheses
 from shiftbayes.inference.replicates import replicates_of, scenario_of
+from shiftbayes.model.refinement import comparison
 from shiftbayes.simulation.competition import CountedRates, compete
 from shiftbayes.simulation.forward import History
 from tests.examples import DATA, DOLPHINS, small_model
@@ -101,7 +102,7 @@ def test_a_maximum_on_a_kink_and_its_profile():
         grid = [
             (rate, rate * share, end) for rate in np.geomspace(0.3, 3, 50) for share in turnovers
         ]
-        highest = model.comparison()(np.array(grid))[0].max()
+        highest = comparison(model, np.array(grid))[0].max()
         assert highest == pytest.approx(best.log_likelihood - 1.9207, abs=0.01)
 
 
@@ -152,7 +153,7 @@ def test_the_posterior_and_the_evidence_against_quadrature(capacity):
         ]
     )
     points = points[(points[:, 1] < points[:, 0]) & (points[:, 2] > 1)]
-    weights = np.exp(model.comparison()(points)[0])
+    weights = np.exp(comparison(model, points)[0])
     evidence = sb.marginal_likelihood(model, priors=priors, seed=1)
     assert evidence.log_value == pytest.approx(
         np.log(weights.mean()), abs=4 * evidence.error + 0.005

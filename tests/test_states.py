@@ -141,7 +141,7 @@ def test_underflow_that_matters_is_an_error():
     """Without transitions the young splits favour one state by far more than exp(745)."""
     tree = ladder(np.linspace(1e-4, 1e-3, 60).tolist())
     model = sb.StateModel(tree, dict.fromkeys(tree.labels), root=1, state_names=[0, 1])
-    model = model.finer(256)  # spares compiling every resolution on the way
+    model = model.replace(resolution=256)  # spares compiling every resolution on the way
     with pytest.raises(sb.InputError, match="too small for a 64-bit"):
         model.log_likelihood(params_of([1, 1e-7], [0, 0], np.zeros((2, 2))))
 

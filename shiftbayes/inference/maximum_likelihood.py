@@ -22,6 +22,7 @@ from shiftbayes.inference.state_surface import StateSurface, about_walls
 from shiftbayes.inference.surface import STEEPEST, Peak, Surface
 from shiftbayes.model.candidates import lineage_probabilities
 from shiftbayes.model.model import Model
+from shiftbayes.model.refinement import precise
 from shiftbayes.seeds import resolve_seed
 
 # Points of the profiles are checked down to this multiple of the intervals' fall, to this error.
@@ -88,7 +89,7 @@ def maximize(
     starts, seed = whole_number(starts, "The number of starts", 1), resolve_seed(seed)
     estimates, intervals, idle, steep, vanishing = {}, {}, [], [], {}
     if model.parameters.free:
-        surface, best, found = _verified_maximum(model.precise, level, starts, seed)
+        surface, best, found = _verified_maximum(precise(model), level, starts, seed)
         model, log_likelihood, point = surface.model, float(best.value), best.point
         lowers, uppers, identified = np.array(found).T
         known = np.where(identified * ~surface.ran_away(point), point, math.nan)

@@ -19,6 +19,7 @@ from shiftbayes.inference.prior_support import prior_range
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.likelihood import Likelihood
+from shiftbayes.model.limits import limits_of
 from shiftbayes.model.model import Model
 
 LEAK = 1e-13
@@ -106,7 +107,7 @@ def target_for(model: Model, priors: Mapping[str, Any], widening: Widening | Non
     if model.dependent:
         # No floor holds where regimes must have room for a total between them. NUTS would take the
         # edge for a divergence, but turns back from a steep slope.
-        likelihood = likelihood.within(model.limits(checked=False), leak=np.float64(LEAK))
+        likelihood = likelihood.within(limits_of(model, checked=False), leak=np.float64(LEAK))
     return Target(
         likelihood,
         pack_all([priors[parameter.name] for parameter in free]),

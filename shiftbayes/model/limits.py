@@ -1,9 +1,9 @@
 """How many states a community is computed on."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from shiftbayes.likelihood.count_grid import count_grid
 from shiftbayes.likelihood.uniformization import Effort
 from shiftbayes.model.age_rules import size_class
 from shiftbayes.model.communities import Limits, Makeup
-from shiftbayes.model.counting import Counting
 from shiftbayes.model.lineages import Lineages
 from shiftbayes.model.missing import missing_in
 from shiftbayes.model.placement import Placed
 from shiftbayes.model.shift import UnmappedShift
+
+if TYPE_CHECKING:
+    from shiftbayes.model.model import Model
 
 MOST_HIDDEN, MOST_SHARED_HIDDEN, MOST_STATES = 32_768, 256, 2**21
 MOST_WORK = 3e10  # states times jumps: about a minute
@@ -55,16 +57,13 @@ def hidden_bounds(
     return bounds
 
 
-def limits_of(
-    counting: Counting,
-    bounds: Mapping[str, int],
-    resolution: int,
-    lineages: Lineages,
-    condition: str,
-    rougher: Collection[str],
-    checked: bool,
-) -> tuple[Limits, ...]:
-    """The `rougher` limits have the same shapes, so that a check compiles nothing."""
+def limits_of(model: "Model", *rougher: str, checked: bool = True) -> tuple[Limits, ...]:
+    """Of each community, with fewer states for the `rougher` regimes, or `RESOLUTION`.
+
+    The shapes stay the same, so that a check compiles nothing.
+    """
+    counting, bounds, resolution = model.counting, model.hidden_species, model.resolution
+    lineages, condition = model.lineages, model.condition
     found = []
     fine = ROUGHER_GRID if RESOLUTION in rougher else 1.0
     for group, makeup in zip(counting.groups, counting.makeups, strict=True):

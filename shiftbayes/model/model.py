@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,6 @@ from shiftbayes.errors import InputError, finite_number, listing, whole_number
 from shiftbayes.likelihood.nee import Origin
 from shiftbayes.likelihood.runtime import require_float64
 from shiftbayes.model.age_rules import Floats
-from shiftbayes.model.communities import Limits
 from shiftbayes.model.counting import Counting, counted_regimes
 from shiftbayes.model.diversity_laws import crowding_of
 from shiftbayes.model.fractions import Fractions
@@ -38,8 +37,8 @@ from shiftbayes.model.parameters import Parameters
 from shiftbayes.model.placement import place_all
 from shiftbayes.model.rate_tables import ConstantTable, VaryingTable, rate_table
 from shiftbayes.model.refinement import (
-    comparison,
     evaluate,
+    precise,
     self_checked,
     with_enough_panels,
     with_enough_states,
@@ -184,7 +183,7 @@ class Model:
             constants[_UNUSED] = self.typical_rate
         places = {name: n for n, name in enumerate([*self.parameters.free_names, *constants])}
         self._places = places | {name: places[to] for name, to in self.parameters.tied.items()}
-        self._copies: dict[Any, Any] = {}
+        self.refinements: dict[Any, Any] = {}  # what `refinement` has made of it, slow to remake
         self.likelihood_function = Likelihood(
             Origin(origin_age, np.float64(self.lineages.founders)),  # type: ignore[arg-type]
             self.fractions.by_regime,  # type: ignore[arg-type]
@@ -217,9 +216,10 @@ class Model:
         if self.likelihood == "pass-up":
             raise InputError("'pass-up' is not defined where species are counted. Use 'recompute'.")
         free = len(self.parameters.free)
-        self._counting = Counting(groups, lineages, shifts, self.laws, self._places, free)
-        question, choices = lay_out_counted(*arguments, self._counting, self.limits(checked=False))
-        self.regulations = [self._counting.needs(one, choices) for one in regulations_of(self.laws)]
+        self.counting = Counting(groups, lineages, shifts, self.laws, self._places, free)
+        limits = limits_of(self, checked=False)
+        question, choices = lay_out_counted(*arguments, self.counting, limits)
+        self.regulations = [self.counting.needs(one, choices) for one in regulations_of(self.laws)]
         for regulation in self.regulations:
             regulation.check(self.parameters.fixed)
         return question
@@ -235,35 +235,6 @@ class Model:
     def rate_table(self, resolution: int) -> ConstantTable | VaryingTable:
         unused = {f"{rate}_{r}": self._places[_UNUSED] for r in self.dependent for rate in RATES}
         return rate_table(self._closed_laws, self.oldest, self._places | unused, resolution)
-
-    def limits(self, *rougher: str, checked: bool = True) -> tuple[Limits, ...]:
-        """Of a model that counts species, with fewer states for these parts."""
-        settings = self.resolution, self.lineages, self.condition
-        return limits_of(self._counting, self.hidden_species, *settings, rougher, checked)
-
-    def comparison(self, *rougher: str) -> Callable[[Floats], Floats]:
-        """`refinement.comparison` with these parts rougher. It is kept, being slow to make."""
-        if rougher not in self._copies:
-            self._copies[rougher] = comparison(
-                self.likelihood_function, self.limits(), self.limits(*rougher)
-            )
-        return self._copies[rougher]
-
-    def finer(self, resolution: int, hidden_species: Mapping[str, int] | None = None) -> "Model":
-        """This model at no less than `resolution`, and with any new bounds."""
-        bounds, resolution = hidden_species or self.hidden_species, max(resolution, self.resolution)
-        if (resolution, bounds) == (self.resolution, self.hidden_species):
-            return self
-        if (key := (resolution, *bounds.values())) not in self._copies:
-            given = hidden_species or self.arguments["hidden_species"]
-            self._copies[key] = self.replace(resolution=resolution, hidden_species=given)
-        return self._copies[key]
-
-    @cached_property
-    def precise(self) -> "Model":
-        """Where a value is wanted to many digits, a model that counts species starts finer."""
-        several = self.shared_diversity and self.shifts
-        return self.finer(2 if several else 4) if self.hidden_species else self
 
     def refined_for(self, points: Any, tolerance: float = 1e-6) -> "Model":
         """This model, or if need be a copy with more `resolution` or `hidden_species`.
@@ -285,9 +256,9 @@ class Model:
         """Rows of starting values, moved if need be to where this resolution can compute them."""
         return starts
 
-    def replace(self, **changes: Any) -> "Model":
+    def replace(self, **changes: Any) -> Self:
         """A model with some of this one's arguments changed."""
-        return Model(**self.arguments | changes)
+        return type(self)(**self.arguments | changes)
 
     def with_known_fractions(self) -> "Model":
         """Each uncertain fraction as it is fixed, or else at its prior's median."""
@@ -316,7 +287,7 @@ class Model:
 
     def __reduce__(self) -> Any:
         """Built anew, for what it keeps of compiled programs cannot be pickled."""
-        return partial(Model, **self.arguments), ()
+        return partial(type(self), **self.arguments), ()
 
     def __repr__(self) -> str:
         settings = ", ".join(f"{key}={value!r}" for key, value in self.settings.items() if value)
@@ -353,7 +324,7 @@ class Model:
         `params` may repeat fixed and tied parameters if it agrees with the model on them.
         """
         point = self._checked_point(params)
-        model = with_enough_panels(self.precise, point, 1e-9) if self.varies else self.precise
+        model = with_enough_panels(precise(self), point, 1e-9) if self.varies else precise(self)
         if self.hidden_species:
             return self._counted(float(with_enough_states(model, point, 1e-7)[1][0]))
         result = float(evaluate(model.likelihood_function, point[0]))
@@ -421,7 +392,7 @@ class Model:
     def _traceable(self) -> Callable[[Array], Array]:
         # The first call may be inside a trace, and making a finer model tries the user's functions.
         with jax.core.eval_context():
-            return self_checked(self.precise) if self.hidden_species else self.likelihood_function
+            return self_checked(precise(self)) if self.hidden_species else self.likelihood_function
 
 
 def _check_likelihood(name: str, shifts: Sequence[Shift], observed: bool, clades: bool) -> str:

@@ -21,6 +21,7 @@ from shiftbayes.likelihood.state_root import equilibrium
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.model import Model
 from shiftbayes.model.parameters import Parameter, Parameters
+from shiftbayes.model.refinement import finer
 from shiftbayes.model.state_changes import fewest_changes, possible_at_root
 from shiftbayes.model.state_layout import bifurcations, crossings_of, locate, panel_edges, splits_of
 from shiftbayes.model.state_likelihood import StateLikelihood
@@ -202,12 +203,6 @@ class StateModel(Model):
         )
         return abs(fine - rough) <= tolerance + 1e-12 * abs(rough) or not self._can_arise(point)
 
-    def finer(self, resolution: int, hidden_species: Any = None) -> "StateModel":
-        """This model at no less than `resolution`."""
-        if resolution > self.resolution and resolution not in self._copies:
-            self._copies[resolution] = self.replace(resolution=resolution)
-        return self._copies.get(resolution, self)
-
     def refined_for(self, points: Any, tolerance: float = 1e-6) -> "StateModel":
         """This model, or if need be a copy with more `resolution`.
 
@@ -232,7 +227,7 @@ class StateModel(Model):
                 "tree, or a state's chance is too small for a 64-bit number. Give moderate rates "
                 "above 0, or narrower priors."
             )
-        return self.finer(min(FINER * self.resolution, FINEST))
+        return finer(self, min(FINER * self.resolution, FINEST))
 
     def within_reach(self, starts: Floats) -> Floats:
         starts = np.array(starts, float)
@@ -240,13 +235,6 @@ class StateModel(Model):
             while point.max() > self.typical_rate and not self.is_accurate(point, 1.0):
                 point /= 2
         return starts
-
-    def replace(self, **changes: Any) -> "StateModel":
-        """A model with some of this one's arguments changed."""
-        return StateModel(**self.arguments | changes)
-
-    def __reduce__(self) -> Any:
-        return partial(StateModel, **self.arguments), ()
 
     def __repr__(self) -> str:
         shown = ("states", "sampling", "root", "condition", "fixed", "tied")
