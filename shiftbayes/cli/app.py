@@ -44,6 +44,8 @@ def _options(
 ) -> None:
     """Estimate shifts in speciation and extinction rates on a dated phylogeny.
 
+    Start with `check TREE`, and then `search TREE`. Each command takes --help.
+
     Exit status: 0 done, 2 bad input, 3 results written but not converged.
     """
 

@@ -19,7 +19,10 @@ def check(
     as_json: options.Json = False,
     **shared: Any,
 ) -> None:
-    """Say what is in a tree file and whether it can be analysed, with any sampling table."""
+    """Say what is in a tree file, and if it can be analysed.
+
+    With --sampling, it also tries that table on the tree.
+    """
     from shiftbayes.model.sampling import sampling_on
 
     (tree, sample, _), given, _ = sampled_trees_from(context.params)

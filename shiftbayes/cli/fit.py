@@ -41,7 +41,10 @@ def fit(
     seed: options.Seed = None,
     **shared: Any,
 ) -> None:
-    """Estimate the rates of shifted clades and of the rest of the tree, or of a trait's states."""
+    """Estimate the rates of shifted clades and of the rest.
+
+    Without --shift the whole tree has one pair of rates. With --states each state has its own.
+    """
     flags, lengths = context.params, given(draws=shared["draws"], max_draws=shared["max_draws"])
     if method is Method.ml and (shared["prior"] or lengths or predictive):
         raise sb.InputError("--prior, --draws, --max-draws and --predictive do nothing with ml.")

@@ -12,7 +12,9 @@ from shiftbayes.cli.options import given
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="The results of an analysis.")],
-    figures: Annotated[str, Option(metavar="FORMAT", help="svg or pdf.")] = "svg",
+    figures: Annotated[
+        str, Option(metavar="FORMAT", help="pdf writes PDFs beside the SVGs.")
+    ] = "svg",
     rate: Annotated[
         str | None,
         Option(

@@ -34,7 +34,10 @@ def test(
     seed: options.Seed = None,
     **shared: Any,
 ) -> None:
-    """Weigh the evidence for a shift against its null."""
+    """Weigh the evidence for a shift against its null.
+
+    It is for a clade or an age that was chosen without looking at the tree. Otherwise use scan.
+    """
     flags, lengths = context.params, given(draws=shared["draws"], max_draws=shared["max_draws"])
     if not any(flags[key] for key in ("shift", "lineage", "rates", "epochs", "model_file")):
         raise sb.InputError("Name the shift to test, with --shift TIP,TIP[@AGE] or --lineage.")
