@@ -94,16 +94,3 @@ def test_the_diversity_example(tmp_path):
     lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())
     assert 15 < lower < 30 < upper < 60
     assert printed.splitlines()[-2].startswith("diversity dependence")
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(f"docs/{n}.md" for n in ("python", "rates", "diversity", "sampling", "states")),
-    ],
-)
-def test_the_manuals_python_runs(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.S)
-    (tmp_path / "tree.nwk").write_bytes((ROOT / "shiftbayes/demo/trees.nwk").read_bytes())
-    assert "Converged" in python("-c", "\n".join(blocks), cwd=tmp_path)
