@@ -87,6 +87,17 @@ def test_rates_scale_with_the_tree_and_that_is_the_trees_share():
         assert row["tree_share"] < 1e-8
 
 
+def test_rates_with_one_estimate_keep_their_own_intervals():
+    tree, shifts = sb.parse_tree(SMALL), [sb.Shift(["a", "d"], 7)]
+    model = sb.Model(tree, shifts)
+    single = sb.results_of(sb.maximize(model), model).summary["regimes"]
+    assert [row["extinction"]["estimate"] for row in single] == [0, 0]
+    pooled = sb.over_trees(sb.maximize, [tree, tree], shifts=shifts, seed=1).summary["regimes"]
+    for ours, theirs in zip(pooled, single, strict=True):
+        for rate in ("speciation", "extinction", "net"):
+            assert ours[rate] == pytest.approx(theirs[rate], rel=1e-4)
+
+
 def test_intervals_pool_as_normal_laws_do():
     rng = np.random.default_rng(1)
     centres, deviations = rng.normal(size=30), rng.uniform(0.2, 2, 30)

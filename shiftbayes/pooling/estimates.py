@@ -55,14 +55,17 @@ def _of_draws(draws: Floats, tally: Tally, path: tuple[str, str], own: Row) -> R
 def regime_row(own: Row, tally: Tally, fields: Row) -> Row:
     """`own` is the shown tree's. A rate that is itself a parameter keeps that one's numbers."""
     twins = [
-        (tally[field, name, "estimate"], row)
+        (tally.ends(field, name), row)
         for field in ("parameters", "derived")
         for name, row in fields.get(field, {}).items()
     ]
     row = dict(own)
     for key in ("age", "speciation", "extinction", "net")[own["age"] is None :]:
         ends = tally.ends("regimes", own["name"], key)
-        alike = (one for values, one in twins if np.allclose(values, ends[0], rtol=1e-9, atol=0))
+        # The estimates alone would not tell: two rates may both be 0 in every tree.
+        alike = (
+            one for its, one in twins if np.allclose(its, ends, rtol=1e-9, atol=0, equal_nan=True)
+        )
         found = next(alike, None) or of_intervals(ends, level=fields.get("level", 0.95))
         row[key] = {end: found[end] for end in ("estimate", "lower", "upper") if end in found}
     return row
