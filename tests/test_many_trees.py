@@ -9,7 +9,7 @@ from scipy import stats
 import shiftbayes as sb
 from shiftbayes.pooling.matching import clade_keys, most_credible
 from shiftbayes.pooling.outcomes import seed_of
-from shiftbayes.pooling.question import LENGTHS
+from shiftbayes.pooling.question import LENGTHS, Question
 from shiftbayes.pooling.spread import of_intervals
 from shiftbayes.pooling.survey import Survey
 from tests.examples import DATA, SMALL, read_with_children_shuffled
@@ -219,6 +219,17 @@ def test_scans_are_pooled_by_clade():
         2 / 3 * single.branches["probability"][node]
     )
     assert pooled.branches["support"][node] == pytest.approx(2 / 3)
+
+
+def test_few_curves_from_each_of_many_scans_give_the_whole_posterior(monkeypatch):
+    tree, rng = sb.parse_tree(SMALL), np.random.default_rng(1)
+    single, count = sb.results_of(sb.scan(tree)), 256
+    monkeypatch.setattr(Question, "results", lambda *_: single)
+    monkeypatch.setattr("shiftbayes.pooling.outcomes.POOLED_CURVES", 4 * count)
+    trees = [replace(tree, ages=tree.ages * (1 + 1e-9 * rng.random())) for _ in range(count)]
+    pooled = sb.over_trees(sb.scan, trees).summary["rates_through_time"]
+    for end, curve in single.summary["rates_through_time"]["speciation"].items():
+        assert pooled["speciation"][end][-1] == pytest.approx(curve[-1], rel=0.15)
 
 
 def test_an_unnamed_lineage_is_pooled_by_clade():

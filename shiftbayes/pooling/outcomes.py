@@ -24,9 +24,9 @@ def seed_of(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number]).generate_state(1)[0] >> 1)
 
 
-def evenly(values: Any, most: int) -> Any:
+def evenly(values: Any, most: int, phase: float = 0.5) -> Any:
     count = min(max(most, 1), len(values))
-    return values[((np.arange(count) + 0.5) * len(values) / count).astype(int)]
+    return values[((np.arange(count) + phase) * len(values) / count).astype(int)]
 
 
 def outcome_of(
@@ -46,13 +46,15 @@ def outcome_of(
         return int(keys[common_ancestor(tree, clade["tips"])])
 
     candidates = summary.get("candidates", ())
+    # A scan's draws are at the same quantiles in every tree, so each tree must keep others.
+    phase = int(tree.content_sha256[:8], 16) / 2**32
     return {
         "summary": summary | {"rates_through_time": summary["rates_through_time"].get("note")},
         "keys": keys,
         "branches": results.branches,
         "tips": {name: values[order] for name, values in results.tips.items()},
         "curves": {
-            name: [ages, evenly(draws, POOLED_CURVES // among)]
+            name: [ages, evenly(draws, POOLED_CURVES // among, phase)]
             for name, (ages, draws) in results.curves.items()
         },
         "draws": {
