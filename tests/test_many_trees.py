@@ -159,6 +159,26 @@ def test_a_selected_clade_is_matched_by_its_tips(tmp_path):
     assert list(pooled.trees["status"]) == ["converged"] * 3 + ["left out"]
 
 
+@pytest.mark.parametrize(
+    ("clade", "ladders"),
+    [
+        ("abc", ["abdcef", "abcdef", "abdcef"]),  # it is a clade, if seldom
+        ("ac", ["abcdef", "abcdef", "adcefb", "aecdfb", "afcdeb"]),  # a, b and c mostly span all
+    ],
+)
+def test_a_selected_clade_need_not_be_in_most_trees(tmp_path, clade, ladders):
+    def written(tips):
+        """The first three are a thousand times younger than the next split."""
+        text, age = tips[0], 0
+        for tip, older in zip(tips[1:], (0.001, 0.002, 2, 3, 4), strict=True):
+            text, age = f"({text}:{older - age},{tip}:{older})", older
+        return text + ";"
+
+    (tmp_path / "sample.trees").write_text("\n".join(map(written, ladders)))
+    survey = Survey(sb.TreeSample(tmp_path / "sample.trees", clade=list(clade)))
+    assert survey.having == [place for place, tips in enumerate(ladders) if tips == "abcdef"]
+
+
 def test_an_age_that_is_off_the_branch():
     trees = scaled([1, 0.1, 1.02, 0.2])
     said = sb.over_trees(sb.maximize, trees, shifts=[SHIFT], seed=1).summary["trees"]

@@ -103,6 +103,12 @@ def test_a_sampling_table_is_matched_to_each_tree(run, tmp_path):
     assert "fits 3 of them" in run("check sample.trees --sampling table.csv")
 
 
+def test_check_counts_the_trees_that_lack_a_selected_clade(run):
+    said = run("check sample.trees --clade a,d")
+    assert "of 4 tips, with crown ages from 6 to 6." in said
+    assert "not monophyletic in 1 of them" in said
+
+
 def test_a_model_file_chooses_the_tree_and_its_tips(run, tmp_path):
     (tmp_path / "model.toml").write_text('tree = 2\nclade = ["a", "e"]\ndrop = ["b"]\n')
     result = run(f"fit sample.trees {FIXED} --model model.toml --drop c --json")

@@ -37,35 +37,39 @@ def check(
         if clades := getattr(sampling_on(tree, given), "clades", None):
             lines.append(f"The sampling table fits it, with {len(clades):,} clades.")
     else:
-        found["trees"], lines = _of_sample(sample, tree, given)
+        found["trees"], lines = _of_sample(sample, given)
     if as_json:
         print(json_text(found), end="")
     else:
         print(f"{tree_file}: {lines[0]}", *lines[1:], "It can be analysed.", sep="\n")
 
 
-def _of_sample(
-    sample: "sb.TreeSample", first: "sb.DatedTree", sampling: Any
-) -> tuple[dict[str, Any], list[str]]:
+def _of_sample(sample: "sb.TreeSample", sampling: Any) -> tuple[dict[str, Any], list[str]]:
     from shiftbayes.model.sampling import sampling_on
     from shiftbayes.pooling.survey import Survey
     from shiftbayes.report.pooled import selection, unburnt
 
     survey = Survey(sample)
-    ages = [min(survey.crown_ages), max(survey.crown_ages)]
+    sample, having = survey.sample or sample, survey.having
+    first = sample.tree(number := sample.numbers[having[0]])
+    ages = [end(survey.crown_ages[place] for place in having) for end in (min, max)]
     lines = [
         f"{selection(survey.source)} of {first.tips:,} tips, with crown ages from {ages[0]:.6g} to "
         f"{ages[1]:.6g}.",
-        *(f"In tree {sample.numbers[0]}: {note}" for note in first.adjustments),
+        *(f"In tree {number}: {note}" for note in first.adjustments),
         *unburnt(survey.source),
     ]
+    if survey.lacking:
+        lines.append(f"The selected clade is not monophyletic in {len(survey.lacking):,} of them.")
     faults, is_table = list[sb.InputError](), hasattr(sampling, "tips")
-    for tree in sample if is_table else [first]:
+    lacking = set(survey.lacking)
+    trees = (tree for place, tree in enumerate(sample) if place not in lacking)
+    for tree in trees if is_table else [first]:
         try:
             sampling_on(tree, sampling)
         except sb.InputError as error:
             faults.append(faults[0] if faults else error)
-    if len(faults) == (len(sample) if is_table else 1):
+    if len(faults) == (len(having) if is_table else 1):
         raise faults[0]
-    lines += [f"The sampling table fits {len(sample) - len(faults):,} of them."] * is_table
+    lines += [f"The sampling table fits {len(having) - len(faults):,} of them."] * is_table
     return survey.source | {"crown_ages": ages}, lines

@@ -1,7 +1,7 @@
 """Which trees of a sample a question fits, and why the others are left out."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -26,8 +26,8 @@ class FittingTrees:
         self._survey, self._question, named = survey, question, question.clades
         self.causes = [""] * len(survey.numbers)
         self._messages: dict[str, str] = {}
-        self._leave_out(unusual(survey.selections), "the selected clade is not monophyletic")
-        remaining = [place for place, cause in enumerate(self.causes) if not cause]
+        self._leave_out(survey.lacking, "the selected clade is not monophyletic")
+        remaining = survey.having
         for one in remaining if named.names else ():
             named.count(survey.tree(one))
         named.settle()
@@ -108,9 +108,3 @@ class FittingTrees:
         )
         remedy = told[0] if told else "Name other clades, or add --match-clades ancestor."
         return f"None of the {len(self.causes):,} trees fits the question: {counts}. {remedy}"
-
-
-def unusual(values: Sequence[Hashable]) -> list[int]:
-    """The places of those that are not the commonest."""
-    ((commonest, _),) = Counter(values).most_common(1)
-    return [place for place, value in enumerate(values) if value != commonest]

@@ -12,7 +12,7 @@ import numpy as np
 from shiftbayes.devices import LARGE, choose, using
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, listing
 from shiftbayes.finding.search import search
-from shiftbayes.pooling.fitting_trees import FittingTrees, unusual
+from shiftbayes.pooling.fitting_trees import FittingTrees
 from shiftbayes.pooling.matching import most_credible
 from shiftbayes.pooling.named_clades import MATCHES
 from shiftbayes.pooling.outcomes import evenly, outcome_of, seed_of
@@ -24,7 +24,6 @@ from shiftbayes.results.results import Results
 from shiftbayes.tasks.packing import Task
 from shiftbayes.tasks.running import Runner
 from shiftbayes.tasks.shelf import Checkpoint
-from shiftbayes.trees.tree_sample import TreeSample
 
 COMPARED = 100  # trees, among which the one to show is chosen
 
@@ -75,10 +74,6 @@ def over_trees(
     runner = Runner(scheduler, workers, checkpoint, progress)
     with tempfile.TemporaryFile() as spool:
         survey = Survey(trees, spool, progress)
-        if isinstance(trees, TreeSample) and (odd := set(unusual(survey.selections))):
-            # The name of a selected clade spans others in some trees, but its whole list cannot.
-            usual = survey.tree(min(set(range(len(odd) + 1)) - odd))
-            survey = Survey(trees.with_clade(usual.labels), spool, progress)
         fitting = FittingTrees(survey, question, match_clades)
         first, among = fitting.places[0], 1 << (len(fitting.places) - 1).bit_length()
         places = {

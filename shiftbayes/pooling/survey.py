@@ -2,6 +2,7 @@
 
 import pickle
 from array import array
+from collections import Counter
 from collections.abc import Iterable
 from typing import IO, Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from shiftbayes.errors import InputError, TreeError, listing
 from shiftbayes.pooling.matching import clade_keys
 from shiftbayes.progress import counted
+from shiftbayes.trees.clades import spaced
 from shiftbayes.trees.dated_tree import DatedTree
 from shiftbayes.trees.reading import as_tree
 from shiftbayes.trees.tree_sample import TreeSample
@@ -23,7 +25,8 @@ class Survey:
     Attributes:
         numbers: Each tree's position in its file or list, from 1. All else goes by place here.
         crown_ages: Each tree's.
-        selections: The key of each tree's tips. They can differ only where a clade was selected.
+        lacking: The trees that lack a selected clade, which is matched as in `NamedClades`.
+        sample: Any `TreeSample`, selecting that clade in each tree that has it.
         source: Plain values that describe the sample.
     """
 
@@ -34,10 +37,25 @@ class Survey:
         progress: bool | None = None,
     ) -> None:
         sample = trees if isinstance(trees, TreeSample) else None
-        self._spool, self._offsets = spool, array("q")
-        self.crown_ages, self.selections = array("d"), array("Q")
+        self._spool, self.sample = spool, sample
         self.numbers = sample.numbers if sample else range(1, 2**62)
-        first, total = None, len(sample) if sample else None
+        usual = self._read(trees, progress)
+        if sample and self.lacking:
+            # The name spans other tips in some trees that have the clade, but its list cannot.
+            self.sample = sample.with_clade(sample.tree(self.numbers[usual]).labels)
+            self._read(self.sample, progress)
+        self._check_scale()
+        count = len(self.numbers)
+        self.source = {"in_file": count, "burn_in": 0, "thin": 1, "starts_unburnt": False}
+        self.source = {key: getattr(sample, key, value) for key, value in self.source.items()}
+        self.source |= {"selected": count}
+
+    def _read(self, trees: Iterable[Any], progress: bool | None) -> int:
+        """Returns the first tree that is not `lacking`."""
+        sample, spool = self.sample, self._spool
+        self._offsets, self.crown_ages, selections = array("q"), array("d"), array("Q")
+        named = set(map(spaced, sample.clade or ())) if sample else set()
+        first, total, whole = None, len(sample) if sample else None, None
         for number, given in zip(
             self.numbers, counted(trees, total, "Reading", progress), strict=False
         ):
@@ -47,17 +65,22 @@ class Survey:
                 pickle.dump(tree, spool)
             keys, first = clade_keys(tree), first or tree
             self.crown_ages.append(tree.crown_age)
-            self.selections.append(keys[0])
-            if keys[0] != self.selections[0] and not (sample and sample.clade):
+            selections.append(keys[0])
+            if len(named) > 2 and named.issuperset(map(spaced, tree.labels)):
+                whole = selections[-1]
+            if keys[0] != selections[0] and not named:
                 raise TreeError(_other_tips(tree, number, first, self.numbers[0]))
         if first is None:
             raise InputError("There are no trees to analyse. Give at least one.")
         self.numbers = self.numbers[: len(self.crown_ages)]
-        self._check_scale()
-        count = len(self.numbers)
-        self.source = {"in_file": count, "burn_in": 0, "thin": 1, "starts_unburnt": False}
-        self.source = {key: getattr(sample, key, value) for key, value in self.source.items()}
-        self.source |= {"selected": count}
+        wanted = Counter(selections).most_common(1)[0][0] if whole is None else whole
+        self.lacking = [place for place, key in enumerate(selections) if key != wanted]
+        return selections.index(wanted)
+
+    @property
+    def having(self) -> list[int]:
+        """The trees that are not `lacking`."""
+        return np.delete(np.arange(len(self.numbers)), self.lacking).tolist()
 
     def tree(self, place: int) -> DatedTree:
         assert self._spool
@@ -65,7 +88,7 @@ class Survey:
         return pickle.load(self._spool)
 
     def _check_scale(self) -> None:
-        young, old = int(np.argmin(self.crown_ages)), int(np.argmax(self.crown_ages))
+        young, old = (end(self.having, key=self.crown_ages.__getitem__) for end in (min, max))
         if self.crown_ages[old] > WIDEST_AGES * self.crown_ages[young]:
             raise TreeError(
                 f"The trees are not on one scale of time: tree {self.numbers[young]} has the crown "
