@@ -7,10 +7,11 @@ import pytest
 from scipy import stats
 
 import shiftbayes as sb
+from shiftbayes.pooling.averages import Averages
 from shiftbayes.pooling.matching import clade_keys, most_credible
 from shiftbayes.pooling.outcomes import seed_of
 from shiftbayes.pooling.question import LENGTHS, Question
-from shiftbayes.pooling.spread import of_intervals
+from shiftbayes.pooling.spread import of_intervals, range_of
 from shiftbayes.pooling.survey import Survey
 from tests.examples import DATA, SMALL, read_with_children_shuffled
 
@@ -109,6 +110,33 @@ def test_intervals_pool_as_normal_laws_do():
     assert (unbounded["estimate"], unbounded["upper"]) == (80, np.inf)
     assert 30 < unbounded["lower"] < 40
     assert of_intervals(np.array([[0.0, 0.2], [0.0, 0.1], [0.1, 0.3]]))["lower"] == 0
+
+
+@pytest.mark.parametrize("count", [1, 2, 10, 39, 40, 100, 1000])
+def test_the_range_said_to_hold_most_trees_holds_them(count):
+    values = np.arange(float(count))
+    row = range_of(values)
+    assert 0.95 <= np.mean((row["lower"] <= values) & (values <= row["upper"])) < 0.95 + 2 / count
+
+
+def test_a_constant_rate_is_level_while_every_tree_has_begun():
+    tree, ages = sb.parse_tree(SMALL), np.array([1.0, 0.0])
+
+    def outcome(crown, rate):
+        curves = {"0": [crown * ages, np.full((1, 3, 2), rate)]}
+        return {
+            "keys": clade_keys(tree),
+            "curves": curves,
+            "branches": {},
+            "tips": {},
+            "summary": {},
+        }
+
+    averages = Averages(tree, outcome(10, 1.0), 2)
+    for place, one in enumerate([outcome(10, 1.0), outcome(9, 3.0)]):
+        averages.add(place, one)
+    ages, draws = averages.curves["0"]
+    assert np.interp(5, ages[::-1], np.nanmean(draws[:, 0], axis=0)[::-1]) == 2
 
 
 def test_clades_are_known_by_their_tips():

@@ -83,6 +83,8 @@ def test_the_report_says_what_did_not_fit_and_loads_back(run, tmp_path):
     page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert said in printed
     assert said in page
+    assert "the AIC are medians" in printed
+    assert "of the posterior" not in page
     run("report out --out again")
     assert (tmp_path / "again/report.html").read_text(encoding="utf-8") == page
     assert list(sb.load_results("out").trees["status"]) == ["converged"] * 3 + ["left out"]

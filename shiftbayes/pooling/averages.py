@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from shiftbayes.finding.averages import AGES
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.pooling.matching import label_order, places_of
 from shiftbayes.pooling.outcomes import POOLED_CURVES, Outcome, evenly
@@ -46,6 +47,7 @@ class Averages:
         self._tree, self._shown, self._trees = tree, shown, trees
         self._moments: dict[tuple[str, ...], Moments] = defaultdict(Moments)
         self._curves: dict[str, list[Floats]] = {name: [] for name in shown["curves"]}
+        self._ages = {name: _close(ages) for name, (ages, _) in shown["curves"].items()}
         self._drawn = set(evenly(np.arange(trees), POOLED_CURVES).tolist())
 
     def add(self, place: int, outcome: Outcome) -> None:
@@ -59,7 +61,7 @@ class Averages:
             self._moments["tips", name].add(values**2 if name.endswith("_sd") else values)
         for name, kept in self._curves.items() if place in self._drawn else ():
             own_ages, draws = outcome["curves"][name]
-            kept.append(_at(self._shown["curves"][name][0], own_ages, draws, np.nan))
+            kept.append(_at(self._ages[name], own_ages, draws, np.nan))
         for name, curve in outcome["summary"].get("rate_posteriors", {}).items():
             for kind, beyond in (("posterior", 0.0), ("prior", np.nan)):
                 found = np.interp(self._grid(name), curve["values"], curve[kind], beyond, beyond)
@@ -95,7 +97,7 @@ class Averages:
     def curves(self) -> dict[str, Curves]:
         """Equally many draws from each tree."""
         return {
-            name: Curves(self._shown["curves"][name][0], evenly_joined(kept))
+            name: Curves(self._ages[name], evenly_joined(kept))
             for name, kept in self._curves.items()
         }
 
@@ -131,6 +133,11 @@ def evenly_joined(draws: list[Floats]) -> Floats:
     """Every tree weighs the same, however long its chains ran."""
     fewest = min(map(len, draws))
     return np.concatenate([evenly(one, fewest) for one in draws])
+
+
+def _close(ages: Floats) -> Floats:
+    """A state's curve has only its ends, and the older has fewer trees, which would tilt it all."""
+    return np.linspace(ages[0], ages[-1], AGES) if len(ages) == 2 else ages
 
 
 def _numeric(columns: dict[str, Any]) -> list[tuple[str, Floats]]:

@@ -75,7 +75,8 @@ def _note(own: Outcome) -> Row:
     notes = [
         own["summary"]["rates_through_time"],
         "An age has only the trees in which the curve had begun, so its old end may bend.",
-        "For maxima the bands are the trees' spread alone." * (own["summary"]["method"] == "ml"),
+        "Bands hold 95% of the trees' estimates, without the uncertainty of each."
+        * (own["summary"]["method"] == "ml"),
     ]
     return {"note": " ".join(filter(None, notes))}
 

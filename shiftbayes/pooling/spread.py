@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from shiftbayes.finding.bands import band
 from shiftbayes.inference.summary import LEVEL, spread_of
 from shiftbayes.model.age_rules import Floats
 
@@ -50,12 +49,12 @@ def of_intervals(rows: Any, level: float = LEVEL, weights: Any = None) -> Row:
 
 
 def range_of(values: Floats) -> Row:
-    """The `median` over the trees, and the range of the central 95%."""
-    known = values[np.isfinite(values)]
+    """The `median` over the trees, and the central range that holds at least 95% of them."""
+    known = np.sort(values[~np.isnan(values)])
     if not len(known):
         return dict.fromkeys(("median", "lower", "upper"), math.nan)
-    ends = band(np.repeat(known, 1 + (len(known) == 1)))
-    return {"median": float(np.median(known)), "lower": ends["lower"], "upper": ends["upper"]}
+    lower, upper = known[[len(known) // 40, -1 - len(known) // 40]].tolist()
+    return {"median": float(np.median(known)), "lower": lower, "upper": upper}
 
 
 def _share(within: Any, between: Any) -> Row:

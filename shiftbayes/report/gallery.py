@@ -108,7 +108,7 @@ def _rates_caption(results: Results) -> str:
     banded = any("lower" in one["speciation"] for one in [curves, *regimes.values()])
     sentences = [
         "The black curves are means over the tree's lineages at each age." * has_rates(curves),
-        "Bands hold 95% of the posterior." * banded,
+        "Bands hold 95% of the posterior." * (banded and results.summary["method"] != "ml"),
         "The regimes' own bands are in rates_through_time.csv."
         * (banded and len(regimes) > MOST_BANDS),
         curves.get("note", ""),
@@ -132,7 +132,8 @@ def _parameters(results: Results) -> Iterator[Plate]:
             "posterior that follows its prior has learnt little from the tree."
         )
         if "rate_posteriors" in summary:
-            caption = f"Given that the shift is on the best candidate's branch. {caption}"
+            best = "each tree's own best" if "trees" in summary else "the best"
+            caption = f"Given that the shift is on {best} candidate's branch. {caption}"
         yield Plate("posterior", "Priors and posteriors", caption, posterior_figure(results))
     elif summary.get("parameters"):
         caption = (

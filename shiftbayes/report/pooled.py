@@ -61,12 +61,20 @@ def findings(summary: Summary) -> Iterator[str]:
     shares = {name: row["tree_share"] for name, row in rows.items() if "tree_share" in row}
     if shares and trees["analysed"] > 1:
         most = max(shares, key=shares.__getitem__)
-        others = ", and less of any other's" * (len(shares) > 1)
+        others = ", and no more of any other parameter's" * (len(shares) > 1)
         yield f"The choice of tree makes {shares[most]:.0%} of the variance of {most}{others}."
-    if factor := trees["spread"].get("log_bayes_factor"):
-        what = "and the p-value are medians" if "p_value" in trees["spread"] else "is the median"
+    if "log_likelihood" in trees["spread"]:
         yield (
-            f"The Bayes factor {what} over the trees. In 95% of them its logarithm is from "
+            "The log-likelihood and the AIC are medians over the trees. Compare models tree by "
+            "tree, in trees.csv."
+        )
+    if factor := trees["spread"].get("log_bayes_factor"):
+        what = "Bayes factor is the median"
+        if "likelihood_ratio" in summary:
+            ratio = ["Bayes factor", "the likelihood ratio"]
+            what = joined(ratio + ["the p-value"] * ("p_value" in trees["spread"])) + " are medians"
+        yield (
+            f"The {what} over the trees. In 95% of them the log Bayes factor is from "
             f"{factor['lower']:.2f} to {factor['upper']:.2f}."
         )
     if left := sum(row["trees"] for row in trees["left_out"]):
@@ -117,6 +125,11 @@ def pooling_sentences(summary: Summary) -> Iterator[str]:
         )
     else:
         yield "The trees' posteriors were pooled with equal weights."
+    if "candidates" in summary:
+        yield (
+            "The intervals of rates and ages are those of the mixture of two-piece normal laws "
+            "fitted to each tree's."
+        )
     if "log_bayes_factor" in summary:
         yield "Bayes factors and any p-values are medians over the trees."
     if "candidates" in summary:
