@@ -321,3 +321,21 @@ def test_memory_does_not_grow_with_the_trees(tmp_path):
         return found
 
     assert peak(300) < 1.2 * peak(100)
+
+
+def test_a_tree_whose_fit_fails_is_counted_and_reported(monkeypatch, tmp_path):
+    results = Question.results
+
+    def failing(question, tree, seed):
+        if seed == seed_of(1, 1):
+            raise sb.FitError("No maximum was found.")
+        return results(question, tree, seed)
+
+    monkeypatch.setattr(Question, "results", failing)
+    trees, fixed = list(map(sb.parse_tree, FORMS[:2])), {"lambda_M": 0.3, "mu_M": 0.1}
+    with pytest.warns(sb.ConvergenceWarning, match="in 1 of 2 trees.*No maximum"):
+        pooled = sb.over_trees(sb.maximize, trees, fixed=fixed, seed=1)
+    sb.save_results(pooled, tmp_path / "out")
+    loaded = sb.load_results(tmp_path / "out")
+    assert list(loaded.trees["status"]) == ["failed", "converged"]
+    assert (loaded.summary["status"], loaded.summary["trees"]["shown"]) == ("failed", 2)
