@@ -179,6 +179,16 @@ def test_what_a_name_spans_can_be_taken_in_its_place():
     assert pooled.trees["age_S"][2] <= 8 <= pooled.trees["age_S"][3]
 
 
+def test_work_is_not_reused_for_a_name_that_agrees_only_in_the_first_tree(tmp_path):
+    trees, fixed = [sb.parse_tree(FORMS[n]) for n in (0, 3)], {"lambda_M": 0.3, "mu_M": 0.1}
+    options = {"fixed": fixed, "match_clades": "ancestor", "checkpoint": tmp_path, "seed": 1}
+    for tips in (["a", "c"], ["a", "d"]):
+        sampling = [sb.Clade(tips, 0.2, name="X")]
+        pooled = sb.over_trees(sb.maximize, trees, sampling=sampling, **options)
+        wanted = [sb.Model(tree, sampling=sampling).log_likelihood(fixed) for tree in trees]
+        assert pooled.trees["log_likelihood"] == pytest.approx(wanted)
+
+
 def test_a_selected_clade_is_matched_by_its_tips(tmp_path):
     (tmp_path / "sample.trees").write_text("\n".join(FORMS))
     sample = sb.TreeSample(tmp_path / "sample.trees", clade=["a", "d"])

@@ -60,6 +60,11 @@ class NamedClades:
     def sizes(self) -> list[int]:
         return [size for counts in self._counts for _, size in counts]
 
+    @property
+    def identity(self) -> list[Any]:
+        """Names that span one clade in the first tree may differ in the next."""
+        return [list(map(list, self._spans)), list(map(list, self._counts))]
+
     def nodes_in(self, tree: DatedTree) -> list[int]:
         """-1 for a clade that it lacks. None at all, if a name fitted no tree."""
         if not (self._counts and all(self._counts)):

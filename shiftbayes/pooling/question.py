@@ -89,7 +89,8 @@ class Question:
         priors = {name: describe_prior(checked_prior(name, one)) for name, one in given.items()}
         options.pop("sampling", None)  # the model tells of it
         options.pop("minutes", None)  # a search that converged does not depend on it
-        return [self._analysis.__name__, fingerprint(self.model(tree)), priors, repr(options)]
+        model = [fingerprint(self.model(tree)), self.clades.identity]
+        return [self._analysis.__name__, model, priors, repr(options)]
 
 
 def _taken_by(taker: Callable[..., Any], keywords: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -76,4 +76,5 @@ def verdict_of(survey: Survey, faults: Faults, summary: Row) -> Row:
         r_hat = max(row["r_hat"] for row in rows)
         size = min(min(row["ess"], row.get("ess_tail", np.inf)) for row in rows)
         details = f": R-hat at most {r_hat:.3f}, effective sizes at least {int(size):,}"
-    return fields | {"verdict": f"Converged in each of the {len(faults):,} trees{details}."}
+    which = f"each of the {len(faults):,} trees" if len(faults) > 1 else "the one tree"
+    return fields | {"verdict": f"Converged in {which}{details}."}
