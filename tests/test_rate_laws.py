@@ -252,6 +252,22 @@ def test_a_slope_that_could_be_anything_limits_nothing(whales):
     assert found.intervals["mu_slope_M"] == (-np.inf, np.inf)
 
 
+def test_trees_of_like_age_share_a_curves_program(compilations):
+    ages = np.linspace(0, 20, 201)
+    params = {"lambda_M": 0.4, "lambda_slope_M": 0.3, "mu_M": 0.1}
+
+    def value(crown_age, known):
+        tree = sb.parse_tree(f"((a:4,b:4):{crown_age - 4},c:{crown_age});")
+        model = sb.Model(tree, rates={"lambda": sb.Curve(known, np.sin(known))})
+        return model.log_likelihood(params)
+
+    unpadded = value(10, ages[:101])
+    assert value(10, ages) == pytest.approx(unpadded, abs=1e-12)
+    compilations.clear()
+    assert value(10.45, ages) != value(9.85, ages)
+    assert not compilations
+
+
 def test_smoothing_averages_over_time():
     ages = np.linspace(0, 10, 2001)
     curve = sb.Curve(ages, ages + np.sin(2 * np.pi * ages), smooth=1)

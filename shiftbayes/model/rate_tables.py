@@ -1,5 +1,6 @@
 """Each regime's rates, as the likelihood takes them, from the vector of parameters."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -57,14 +58,19 @@ def rate_table(
             tuple(tuple(places[r.names[0]] for r in pair) for pair in laws.values())
         )
     corners = [np.union1d(*(rate.law.corners for rate in pair)) for pair in laws.values()]
-    # The same for every tree of this age, so that replicates share one compiled program.
-    count = PANELS + max(
-        int(np.sum((ages > 0) & (ages < max(oldest.values())))) for ages in corners
-    )
+    count = PANELS + max(_room_for(ages[ages > 0], max(oldest.values())) for ages in corners)
     edges = [_edges(a, oldest[r], count, resolution) for a, r in zip(corners, laws, strict=True)]
     by_rate = (list(rates) for rates in zip(*laws.values(), strict=True))
     speciation, extinction = (_stacked_rate(rates, edges, places) for rates in by_rate)
     return VaryingTable(np.array(edges), (speciation, extinction))  # type: ignore[arg-type]
+
+
+def _room_for(corners: Floats, origin_age: float) -> int:
+    """Those after the origin and up to a quarter more: trees of like age then share a program."""
+    inside = int(np.sum(corners < origin_age))
+    step = 2 ** max(inside.bit_length() - 3, 0)
+    most = max(inside, len(corners) - 1)  # a curve's oldest age is never inside
+    return min(step * math.ceil(inside / step), most)
 
 
 def _edges(corners: Floats, oldest: float, count: int, resolution: int) -> Floats:
