@@ -280,6 +280,7 @@ def test_the_traceable_likelihood_checks_itself(float64):
         ({"rates": {"M": LINEAR, "S": "power_speciation"}, "tied": {"K_S": "K_M"}}, {}, "one K"),
         ({"missing": 3, "sampling": 0.5}, {}, "not both"),
         ({"missing": {"X": 3}}, {}, "'X', which is no regime"),
+        ({"hidden_species": {"X": 64}}, {}, "'X', which is no regime"),
         ({"missing": -1}, {}, "whole number"),
         ({"missing": 10**6}, {}, "past the limit"),
         ({"likelihood": "pass-up"}, {}, "not defined"),
@@ -288,6 +289,11 @@ def test_the_traceable_likelihood_checks_itself(float64):
 def test_bad_input(options, changes, message):
     with pytest.raises(sb.InputError, match=message):
         small_model(**{"rates": LINEAR} | options).log_likelihood(PARAMS | changes)
+
+
+def test_a_bound_does_not_keep_its_shift_in_the_model():
+    model = small_model(rates=LINEAR, hidden_species={"M": 100, "S": 100})
+    assert model.replace(shifts=[], condition="crown").hidden_species == {"M": 128}
 
 
 def test_histories_that_fill_a_distant_capacity_are_not_missed(float64):

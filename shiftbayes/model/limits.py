@@ -1,7 +1,7 @@
 """How many states a community is computed on."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from shiftbayes.model.communities import Limits, Makeup
 from shiftbayes.model.lineages import Lineages
 from shiftbayes.model.missing import missing_in
 from shiftbayes.model.placement import Placed
-from shiftbayes.model.shift import UnmappedShift
+from shiftbayes.model.shift import UnmappedShift, check_regimes
 
 if TYPE_CHECKING:
     from shiftbayes.model.model import Model
@@ -29,6 +29,17 @@ RESOLUTION = "*"  # among the regimes' names, it stands for the series and the c
 
 class TooLargeError(InputError):
     """A likelihood needs more states than there is time for."""
+
+
+class _Checked(dict[str, Any]):
+    """Bounds that a model took. One derived from it may have lost some of these regimes."""
+
+
+def check_bounds(given: Any, regimes: Collection[str]) -> Any:
+    if not isinstance(given, Mapping) or isinstance(given, _Checked):
+        return given
+    check_regimes(given, regimes, "Hidden species")
+    return _Checked(given)
 
 
 def hidden_bounds(

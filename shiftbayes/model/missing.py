@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shiftbayes.errors import InputError, listing, whole_number
+from shiftbayes.errors import InputError, whole_number
 from shiftbayes.model.fractions import Fractions
 from shiftbayes.model.placement import Placed
-from shiftbayes.model.shift import MAIN, UnmappedShift
+from shiftbayes.model.shift import MAIN, UnmappedShift, check_regimes
 
 Missing = int | dict[str, int] | None  # in total, or for every regime
 
@@ -16,11 +16,7 @@ def check_missing(given: Any, shifts: Sequence[Placed], fractions: Fractions) ->
         return None
     names = [MAIN, *(shift.name for shift in shifts)]
     if isinstance(given, Mapping):
-        if unknown := [name for name in given if name not in names]:
-            raise InputError(
-                f"Missing species were given for {unknown[0]!r}, which is no regime. The model has "
-                f"{listing(names)}."
-            )
+        check_regimes(given, names, "Missing species")
         if any(isinstance(shift, UnmappedShift) for shift in shifts):
             raise InputError(
                 "With a shift on an unnamed lineage, the regimes' missing species cannot be known. "

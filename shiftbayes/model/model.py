@@ -30,7 +30,7 @@ from shiftbayes.model.laws import (
 )
 from shiftbayes.model.layout import lay_out, lay_out_counted
 from shiftbayes.model.likelihood import Likelihood, Question
-from shiftbayes.model.limits import hidden_bounds, limits_of
+from shiftbayes.model.limits import check_bounds, hidden_bounds, limits_of
 from shiftbayes.model.lineages import Lineages
 from shiftbayes.model.missing import check_missing
 from shiftbayes.model.parameters import Parameters
@@ -140,6 +140,7 @@ class Model:
         self.fractions = Fractions(tree, 1 + (stem_age is None), self.sampling, self.shifts, own)
         self.missing = check_missing(missing, self.shifts, self.fractions)
         self.shared_diversity = bool(shared_diversity)
+        hidden_species = check_bounds(hidden_species, [MAIN, *(s.name for s in self.shifts)])
         self.arguments: dict[str, Any] = {
             "tree": tree,
             "shifts": tuple(shifts),

@@ -1,7 +1,7 @@
 """A shift in rates, and its place on a tree."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
@@ -79,6 +79,14 @@ def check_shift_name(name: str) -> str:
 
 def default_names(shifts: int) -> list[str]:
     return ["S"] if shifts == 1 else [f"S{number + 1}" for number in range(shifts)]
+
+
+def check_regimes(given: Iterable[str], regimes: Collection[str], what: str) -> None:
+    if unknown := [name for name in given if name not in regimes]:
+        raise InputError(
+            f"{what} were given for {unknown[0]!r}, which is no regime. The model has "
+            f"{listing(regimes)}."
+        )
 
 
 def names_of(shifts: Sequence[Shift]) -> list[str]:
