@@ -1,5 +1,7 @@
 import math
 
+import jax
+import numpy as np
 import pytest
 
 import shiftbayes as sb
@@ -77,3 +79,25 @@ def test_bad_models(options, message):
 def test_bad_parameters(options, params, message):
     with pytest.raises(sb.InputError, match=message):
         small_model(**options).log_likelihood(params)
+
+
+@pytest.mark.parametrize("named", [False, True], ids=["even", "named clades"])
+@pytest.mark.parametrize(
+    "shifts",
+    [
+        [sb.Shift(["a", "b"])],
+        [sb.Shift(["a", "b"], 2.5), sb.Shift(["d", "e"])],
+        [sb.Shift(lineage="any", age=2.5)],
+    ],
+    ids=["unknown age", "several", "unnamed"],
+)
+def test_what_a_program_is_compiled_for_is_alike_on_another_tree(shifts, named):
+    def shapes(newick, fraction):
+        sampling = sb.CladeSampling([sb.Clade(["d", "e"], fraction / 2)], fraction)
+        model = sb.Model(sb.parse_tree(newick), shifts, sampling=sampling if named else fraction)
+        leaves, structure = jax.tree.flatten(model.likelihood_function)
+        return structure, [(np.shape(leaf), np.result_type(leaf)) for leaf in leaves]
+
+    assert shapes("(((a:1,b:1):2,c:3):4,((d:2,e:2):3,f:5):2);", 1.0) == shapes(
+        "((((a:2,b:2):2,c:4):1,g:5):4,((d:1,e:1):5,(f:3,h:3):3):3);", 0.6
+    )

@@ -130,6 +130,19 @@ def test_bad_settings(method, options, message):
         getattr(sb, method)(TREE, **options)
 
 
+@pytest.mark.parametrize("method", ["scan", "search"])
+@pytest.mark.parametrize("named", [False, True], ids=["even", "named clades"])
+@pytest.mark.filterwarnings("ignore::shiftbayes.ConvergenceWarning")
+def test_another_tree_seed_and_fraction_compile_nothing(method, named, compilations):
+    other = sb.parse_tree("(((a:1,b:1):2,c:3):4,((d:2,e:2):3,f:5):2);")
+    for seed, (tree, fraction) in enumerate([(TREE, 0.8), (other, 1.0)]):
+        compilations.clear()
+        clades = sb.CladeSampling([sb.Clade(["a", "b"], fraction / 2)], fraction)
+        limits = {"seed": seed, "chains": 2, "minutes": 1e-9} if method == "search" else {}
+        getattr(sb, method)(tree, sampling=clades if named else fraction, **limits)
+    assert not compilations
+
+
 def test_two_tips():
     tree = sb.parse_tree("(a:1,b:1);")
     assert sb.scan(tree).branches["given_shift"] == pytest.approx([0, 0.5, 0.5])
