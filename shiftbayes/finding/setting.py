@@ -1,7 +1,6 @@
 """What a scan and a search share: the tree's branches, the conditioning and the priors."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.special import exprel
 from shiftbayes.conditions import check_condition
 from shiftbayes.errors import InputError
 from shiftbayes.finding.rate_prior import RatePrior
-from shiftbayes.inference.priors import checked_prior, default_priors, describe_prior, overall_rates
+from shiftbayes.inference.priors import checked_prior, describe_prior, overall_rates, priors_around
 from shiftbayes.inference.record import run_record
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.fractions import Fractions
@@ -64,14 +63,17 @@ class Setting:
         self._take_fractions(self.model.fractions)
         self.births, self.founders = self.model.lineages.births, self.model.lineages.founders
         self.origin_age = float(self.births[0])
-        self.tops = np.append(self.origin_age, tree.ages[tree.parents[1:]])
-        self.split_counts = np.maximum(tree.child_counts - 1, 0)
+        self.tops = tree.branch_tops(self.origin_age)
+        self.split_counts = tree.split_counts.copy()
         self.split_counts[0] -= self.founders - 1
         nodes, self.terms = self.model.lineages.terms
         self.term_ends = np.searchsorted(nodes, [np.arange(len(tree.ages)), tree.clade_stops])
+        self._overall_rates = overall_rates(self.model)
         self.shares = self._shares() / self.origin_age
 
-        defaults = dict(zip(NAMES, 2 * [*default_priors(self.model).values()], strict=True))
+        self.rate = self._overall_rates[0]
+        both = priors_around(self.model, self.rate).values()
+        defaults = dict(zip(NAMES, [*both, *both], strict=True))
         self.priors = defaults | {
             check_name(name, NAMES): checked_prior(name, prior)
             for name, prior in (priors or {}).items()
@@ -80,7 +82,6 @@ class Setting:
             RatePrior({name: self.priors[name] for name in pair}, self.origin_age / 2)
             for pair in (NAMES[:2], NAMES[2:])
         )
-        self.rate = float(defaults["mu_M"].scale / 4)
         self.moment = min(
             max(self.births[-1] / 4, 1e-6 / self.rate), 0.02 / self.rate, self.origin_age / 1000
         )
@@ -112,10 +113,6 @@ class Setting:
         """B for the whole tree. A lineage stands for a number of species like 1 / rho + B."""
         speciation, extinction = self._overall_rates
         return speciation * ages * exprel(np.minimum((speciation - extinction) * ages, 300))
-
-    @cached_property
-    def _overall_rates(self) -> tuple[float, float]:
-        return overall_rates(self.model)
 
     def _shares(self) -> Floats:
         if not self.named_clades:

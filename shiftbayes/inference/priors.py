@@ -66,8 +66,12 @@ def default_priors(model: Model) -> dict[str, Any]:
     A shift's age is uniform on its branch, and a `RateFunction`'s parameter on its range. An
     uncertain sampling fraction has the prior that the model was given.
     """
+    return priors_around(model, overall_rates(model)[0])
 
-    rate = overall_rates(model)[0]
+
+@in_float64
+def priors_around(model: Model, rate: float) -> dict[str, Any]:
+    """`default_priors`, where m is `rate`."""
 
     def prior(parameter: Parameter) -> Any:
         if parameter.kind == "speciation":

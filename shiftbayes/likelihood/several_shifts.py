@@ -48,6 +48,7 @@ class _Sequence(NamedTuple):
 
 
 def pick(stacked: Any, index: Any) -> Any:
+    """The same `index` of every array in a pytree."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], stacked)
 
 

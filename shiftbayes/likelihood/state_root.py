@@ -22,6 +22,7 @@ class Root(NamedTuple):
 
 
 def root_weights(partial: Array, root: Root) -> Array:
+    """The given weights w_i, or D_i / sum D if they are `observed`."""
     total = partial.sum()
     return root.weights + root.observed * partial / jnp.where(total == 0, 1.0, total)
 

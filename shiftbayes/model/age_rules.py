@@ -18,9 +18,7 @@ from numpy.typing import NDArray
 from shiftbayes.likelihood.nee import WeightedAges
 from shiftbayes.likelihood.unmapped import Candidates
 from shiftbayes.model.blas import one_blas_thread
-from shiftbayes.model.laws import Laws
-
-Floats = NDArray[np.float64]
+from shiftbayes.model.laws import Floats, Laws
 
 SPLIT_NODES = 128
 BIRTH_NODES = 48

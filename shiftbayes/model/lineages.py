@@ -65,7 +65,7 @@ class Lineages:
         if self.named_clades:
             nodes, weights, codes = self.fractions.terms
             return nodes, np.array([tree.ages[nodes], weights, codes])
-        nodes = np.repeat(np.arange(len(tree.ages)), np.maximum(tree.child_counts - 1, 0))
+        nodes = np.repeat(np.arange(len(tree.ages)), tree.split_counts)
         nodes = nodes[self.founders - 1 :]
         return nodes, np.array([tree.ages[nodes], np.ones(len(nodes))])
 

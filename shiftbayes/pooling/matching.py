@@ -17,13 +17,8 @@ def clade_keys(tree: DatedTree) -> Keys:
     order = label_order(tree)
     hashes = np.zeros(tree.tips + 1, np.uint64)
     hashes[1:][order] = _hashes(tuple(tree.labels[tip] for tip in order))
-    totals, firsts = np.cumsum(hashes), first_tips(tree)
+    totals, firsts = np.cumsum(hashes), tree.first_tips
     return totals[firsts + tree.clade_sizes] - totals[firsts]
-
-
-def first_tips(tree: DatedTree) -> NDArray[np.intp]:
-    """Where each clade begins among the labels."""
-    return np.searchsorted(tree.tip_nodes, np.arange(len(tree.ages)))
 
 
 def label_order(tree: DatedTree) -> list[int]:

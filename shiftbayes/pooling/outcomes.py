@@ -8,7 +8,7 @@ import numpy as np
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError
 from shiftbayes.inference.summary import derived_values
 from shiftbayes.model.age_rules import Floats
-from shiftbayes.pooling.matching import clade_keys, first_tips, label_order
+from shiftbayes.pooling.matching import clade_keys, label_order
 from shiftbayes.pooling.question import Question
 from shiftbayes.results.results import Results
 from shiftbayes.trees.clades import common_ancestor
@@ -85,5 +85,5 @@ def _draws(results: Results) -> dict[str, dict[str, Floats]]:
 def _members(tree: DatedTree, tips: list[str], order: list[int]) -> Any:
     """A bit for each tip."""
     node = common_ancestor(tree, tips)
-    places = np.array(order) - first_tips(tree)[node]
+    places = np.array(order) - tree.first_tips[node]
     return np.packbits((places >= 0) & (places < tree.clade_sizes[node]))

@@ -55,6 +55,11 @@ class DatedTree:
         return np.bincount(self.parents[1:], minlength=len(self.parents))
 
     @cached_property
+    def split_counts(self) -> NDArray[np.intp]:
+        """A node with n children is n - 1 splits."""
+        return np.maximum(self.child_counts - 1, 0)
+
+    @cached_property
     def tip_nodes(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.child_counts == 0)
 
@@ -113,9 +118,8 @@ class DatedTree:
         return self.labels[first : first + self.clade_sizes[node]]
 
     def split_ages(self, nodes: slice | NDArray[np.intp] = slice(None)) -> NDArray[np.float64]:
-        """Ages of the splits at `nodes`, oldest first. A node with n children is n - 1 splits."""
-        splits = np.maximum(self.child_counts[nodes] - 1, 0)
-        return np.sort(np.repeat(self.ages[nodes], splits))[::-1]
+        """Ages of the splits at `nodes`, oldest first."""
+        return np.sort(np.repeat(self.ages[nodes], self.split_counts[nodes]))[::-1]
 
     @property
     def content_sha256(self) -> str:
