@@ -36,7 +36,7 @@ def over_clades(tree: DatedTree, nodes: Any, changes: Floats) -> Floats:
     """For each node, the sum of the `changes` at those of the `nodes` whose clades hold it."""
     steps = np.bincount(nodes, changes, len(tree.ages) + 1)
     steps -= np.bincount(tree.clade_stops[nodes], changes, len(steps))
-    return np.cumsum(steps)[:-1]
+    return np.cumsum(steps, dtype=np.float64)[:-1]
 
 
 def _at_nodes(setting: Setting, draws: Draws, values: Floats) -> Floats:
