@@ -1,19 +1,11 @@
-"""Time diversity dependence beside DDD, and print that section of docs/performance.md.
+"""Diversity dependence beside DDD."""
 
-    python benchmarks/diversity.py FOLDER
-
-FOLDER holds whales_87.tre. Run nothing else meanwhile.
-"""
-
-import argparse
 import subprocess
-import tempfile
-from pathlib import Path
 from statistics import median
 
 import jax
 import peers
-from run import CASES, DATA, check_agreement, command, medians, seconds_of, show
+from timing import CASES, DATA, both_runs, check_agreement, medians, seconds_of, show
 
 import shiftbayes as sb
 from shiftbayes.likelihood.runtime import in_float64
@@ -84,23 +76,13 @@ def fits(trees, rounds, folder):
     show(["Maximum likelihood", "`dd_KI_ML`", "First fit", "Warm"], [["87 tips, `all`", *cells]])
 
     dolphins = [folder / "whales_87.tre", "--shift", "Orcinus_orca,Delphinus_delphis@14.3211"]
-    rows = []
-    for label, arguments in {
-        "`fit`, 87 tips": ["fit", *dolphins],
-        "`fit --method ml`, 87 tips": ["fit", *dolphins, "--method", "ml"],
-    }.items():
-        with tempfile.TemporaryDirectory() as cache:
-            runs = [command(*arguments, "--rates", LAW, cache=cache) for _ in range(2)]
-        rows.append([label, *(f"{seconds:.0f} s, {memory:.0f} MB" for seconds, memory in runs)])
-    show(["Command, one run each", "First use", "Warm cache"], rows)
+    runs = both_runs("fit", *dolphins, "--rates", LAW, "--condition", "all", "--method", "ml")
+    cells = [f"{one} ({theirs / one.seconds:.1f}x)" for one in runs]
+    show(["Whole command", "First use", "Warm cache"], [["`fit --method ml`, 87 tips", *cells]])
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    paths = options.folder / "whales_87.tre", DATA / "sim1000.nwk"
+def run(folder, rounds):
+    paths = folder / "whales_87.tre", DATA / "sim1000.nwk"
     trees = {path.name: sb.read_tree(path) for path in paths}
-    likelihoods(trees, options.rounds)
-    fits(trees, options.rounds, options.folder)
+    likelihoods(trees, rounds)
+    fits(trees, rounds, folder)

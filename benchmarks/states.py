@@ -1,22 +1,15 @@
-"""Time BiSSE beside diversitree, and print the tables of docs/performance.md.
+"""BiSSE beside diversitree."""
 
-    python benchmarks/states.py
-
-Run nothing else meanwhile.
-"""
-
-import argparse
 import math
 import shutil
 import subprocess
-import tempfile
 from functools import cache
 from pathlib import Path
 from statistics import median
 
 import jax
 import numpy as np
-from run import DATA, check_agreement, command, medians, seconds_of, show
+from timing import DATA, both_runs, check_agreement, medians, seconds_of, show
 
 import shiftbayes as sb
 from shiftbayes.likelihood.runtime import compiled, in_float64
@@ -74,30 +67,19 @@ def likelihoods(model, rounds):
     show([f"BiSSE, {model.tree.tips:,} tips", "diversitree", "shiftbayes", "Compiling"], rows)
 
 
-def fits(model, posterior):
+def fits(model):
     first, ours = (seconds_of(lambda: sb.maximize(model)) for _ in range(2))
     theirs, value = peer("ml")
     check_agreement(sb.maximize(model).log_likelihood, value, 1e-2)
     header = ["`find.mle`: one start, no intervals", "`maximize`: 8 starts and intervals", "Warm"]
     show(header, [[f"{seconds:.1f} s" for seconds in (theirs, first, ours)]])
 
-    commands = {"`fit --states --method ml`": ["--method", "ml"]}
-    commands |= {"`fit --states`": ["--seed", "1"]} if posterior else {}
-    rows = []
-    for label, options in commands.items():
-        with tempfile.TemporaryDirectory() as folder:
-            runs = [
-                command("fit", TREE, "--states", STATES, *options, cache=folder) for _ in range(2)
-            ]
-        rows.append([label, *(f"{seconds:.0f} s, {memory:.0f} MB" for seconds, memory in runs)])
-    show(["Command, one run each", "First use", "Warm cache"], rows)
+    runs = both_runs("fit", TREE, "--states", STATES, "--method", "ml")
+    cells = [f"{one} ({theirs / one.seconds:.1f}x)" for one in runs]
+    show(["Whole command", "First use", "Warm cache"], [["`fit --states --method ml`", *cells]])
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--no-posterior", action="store_true", help="Skip the slowest command.")
-    options = parser.parse_args()
+def run(folder, rounds):
     model = sb.StateModel(sb.read_tree(TREE), read_states(STATES))
-    likelihoods(model, options.rounds)
-    fits(model, not options.no_posterior)
+    likelihoods(model, rounds)
+    fits(model)

@@ -1,19 +1,12 @@
-"""Time a fraction for each family beside one global fraction, for docs/performance.md.
+"""A fraction for each family beside one global fraction."""
 
-    python benchmarks/uneven.py FOLDER
-
-FOLDER holds the published squamate tree and its fractions. Run nothing else meanwhile.
-"""
-
-import argparse
 import tempfile
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from finding import analysis
-from run import LOOPS, loop_seconds, seconds_of, show
+from timing import LOOPS, command, loop_seconds, seconds_of, show
 
 import shiftbayes as sb
 
@@ -65,7 +58,7 @@ def commands(path, samplings, rounds):
         with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
             times = [
                 [
-                    analysis(name, path, *options, "--sampling", sampling, cache=cache)[0]
+                    command(name, path, *options, "--sampling", sampling, cache=cache).seconds
                     for sampling, cache in zip(samplings, (first, second), strict=True)
                 ]
                 for _ in range(1 + rounds)
@@ -75,20 +68,16 @@ def commands(path, samplings, rounds):
     show(["One fraction, and by family", "First use", "Warm cache"], rows)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("--rounds", type=int, default=1, help="with a warm cache")
-    options = parser.parse_args()
-    path = options.folder / "squamates_6885.tre"
+def run(folder, rounds):
+    path = folder / "squamates_6885.tre"
     tree = sb.read_tree(path)
     # The published numbers have no names. They are in the order of this tree's tips.
-    fractions = np.loadtxt(options.folder / "squamates_6885_clads_fractions.txt")
+    fractions = np.loadtxt(folder / "squamates_6885_clads_fractions.txt")
     overall = tree.tips / np.sum(1 / fractions)
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "families.csv")
+    with tempfile.TemporaryDirectory() as scratch:
+        table = Path(scratch, "families.csv")
         rows = (f"{tip},{one}\n" for tip, one in zip(tree.labels, fractions, strict=True))
         table.write_text("tip,fraction\n" + "".join(rows))
         gradients(tree, [overall, sb.read_sampling(table)])
         calls(tree, [overall, sb.read_sampling(table)])
-        commands(path, [str(overall), table], options.rounds)
+        commands(path, [str(overall), table], rounds)
