@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from shiftbayes.model.sampling_files import read_sampling
     from shiftbayes.model.shift import Shift
     from shiftbayes.model.stadler import equivalent_rates
+    from shiftbayes.model.state_files import read_states
     from shiftbayes.model.state_model import StateModel
     from shiftbayes.pooling.over_trees import over_trees
     from shiftbayes.report.chain_figure import chains_figure
@@ -95,6 +96,7 @@ _MODULES = {
     "rates_figure": "report.time_figures",
     "read_curve": "model.curve_files",
     "read_sampling": "model.sampling_files",
+    "read_states": "model.state_files",
     "read_tree": "trees.reading",
     "read_trees": "trees.reading",
     "results_of": "results.building",
@@ -160,6 +162,7 @@ __all__ = [
     "rates_figure",
     "read_curve",
     "read_sampling",
+    "read_states",
     "read_tree",
     "read_trees",
     "results_of",

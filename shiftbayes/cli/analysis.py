@@ -55,7 +55,8 @@ def runner(flags: Mapping[str, Any], folder: ResultFolder) -> dict[str, Any]:
         raise sb.InputError("With --scheduler the cluster sets the workers. Leave out --workers.")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     workers = flags["workers"] or min(cores or 1, MOST_WORKERS)
-    return {"scheduler": flags["scheduler"], "workers": workers, "checkpoint": folder.path / TASKS}
+    where = {"scheduler": flags["scheduler"], "workers": workers, "device": flags["device"]}
+    return where | {"checkpoint": folder.path / TASKS}
 
 
 def over_trees(

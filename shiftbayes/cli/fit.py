@@ -63,7 +63,8 @@ def fit(
         else:
             chosen = lengths | {"priors": asked.parsed_priors()}
             results = analysis.over_trees(sb.sample, asked, flags, folder, **chosen)
-            results = results or _posterior(asked.model(), chosen | {"seed": seed}, predictive)
+            chosen |= {"seed": seed, "device": shared["device"]}
+            results = results or _posterior(asked.model(), chosen, predictive)
         analysis.finish(folder, results, shared["as_json"])
 
 
@@ -78,7 +79,7 @@ def _posterior(model: "sb.Model", chosen: dict[str, Any], predictive: int | None
 def _maximum(model: "sb.Model", flags: dict[str, Any], folder: ResultFolder) -> "sb.Results":
     from shiftbayes.inference.summary import summarize_failure
 
-    chosen = given(seed=flags["seed"])
+    chosen = given(seed=flags["seed"], device=flags["device"])
     try:
         if flags["bootstrap"]:
             chosen |= analysis.runner(flags, folder) | {"replicates": flags["bootstrap"]}

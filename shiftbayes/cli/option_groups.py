@@ -87,6 +87,10 @@ class OfTheRun:
             metavar="N", min=1, help="Or in up to N processes here. Default: the cores, up to 8."
         ),
     ] = None
+    device: Annotated[
+        str,
+        Option(metavar="NAME", help="auto, cpu, gpu or gpu:1. auto takes a GPU for large batches."),
+    ] = "auto"
     out: options.Out = None
     overwrite: options.Overwrite = False
     as_json: options.Json = False

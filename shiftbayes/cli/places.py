@@ -125,5 +125,7 @@ def _results(
     chosen = chosen | {"priors": asked.parsed_priors()}
     if pooled := analysis.over_trees(find, asked, flags, folder, **chosen):
         return pooled
-    results = sb.results_of(find(trees.first, **settings, **chosen, **alone))
+    results = sb.results_of(
+        find(trees.first, **settings, **chosen, **alone, device=flags["device"])
+    )
     return analysis.amended(results, given=trees.choices | given(priors=asked.priors or None))

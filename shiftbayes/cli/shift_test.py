@@ -48,6 +48,8 @@ def test(
         results = analysis.over_trees(sb.test, asked, flags, folder, **chosen, **lengths)
         if results is None:
             tested = sb.test(asked.model(), seed=seed, **chosen, **analysis.runner(flags, folder))
+            # A cluster's workers may have a device that this machine lacks.
+            lengths |= {} if shared["scheduler"] else {"device": shared["device"]}
             posterior = sb.sample(
                 tested.model, priors=priors, seed=tested.record["seed"], **lengths
             )

@@ -4,9 +4,9 @@ import atexit
 import gc
 import logging
 import os
+import sys
 import warnings
-
-CACHE_BYTES = 500_000_000
+from pathlib import Path
 
 
 def use_compile_cache() -> None:
@@ -14,16 +14,33 @@ def use_compile_cache() -> None:
     import jax
     import platformdirs
 
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        folder = os.environ.get("SHIFTBAYES_CACHE") or platformdirs.user_cache_dir("shiftbayes")
-        jax.config.update("jax_compilation_cache_dir", folder)
-        # With a limit, JAX also locks the folder against other processes.
-        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+    from shiftbayes import kept_programs
+
     # A search makes thousands of tiny calls, and handing each to another thread doubles its time.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        folder = os.environ.get("SHIFTBAYES_CACHE") or platformdirs.user_cache_dir("shiftbayes")
+        # Never both: a program that came from JAX's cache cannot be saved again.
+        if jax.default_backend() == "cpu":
+            kept_programs.folder = Path(folder, "programs")
+        else:
+            jax.config.update("jax_compilation_cache_dir", folder)
+            # With a limit, JAX also locks the folder against other processes.
+            jax.config.update("jax_compilation_cache_max_size", kept_programs.MOST_BYTES)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it has a cache too
+
+
+def hide_dask() -> None:
+    """Where it is installed, xarray spends a third of a second loading it, to no use."""
+    if not any(word.startswith("--scheduler") for word in sys.argv):
+        sys.modules.update(dask=None, distributed=None)  # type: ignore[call-overload]
+
+
+def let_idle_threads_sleep() -> None:
+    """OpenBLAS's would spin after each call, on the cores that JAX needs."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def collect_garbage_rarely() -> None:

@@ -2,13 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpyro.distributions import Distribution, constraints
+
+
+class _Layout(NamedTuple):
+    places: tuple[int, ...]
+    structure: Any
+
+    def filled(self, numbers: Sequence[Any]) -> Any:
+        return self.structure.unflatten([numbers[place] for place in self.places])
+
+    def description_for_tracing(self) -> Any:
+        return self.filled(range(len(self.places)))
 
 
 @jax.tree_util.register_dataclass
@@ -21,11 +32,10 @@ class PackedPrior:
     """
 
     numbers: tuple[Any, ...]
-    places: tuple[int, ...] = field(metadata={"static": True})
-    structure: Any = field(metadata={"static": True})
+    layout: _Layout = field(metadata={"static": True})
 
     def unpack(self) -> Any:
-        return self.structure.unflatten([self.numbers[place] for place in self.places])
+        return self.layout.filled(self.numbers)
 
 
 @jax.tree_util.register_dataclass
@@ -71,7 +81,7 @@ def pack(prior: Any) -> PackedPrior:
     own = {id(leaf) for leaf in leaves}
     numbers = {id(leaf): leaf for leaf in jax.tree.leaves(_as_dicts(prior)) if id(leaf) in own}
     places = tuple(list(numbers).index(id(leaf)) for leaf in leaves)
-    return PackedPrior(tuple(numbers.values()), places, structure)
+    return PackedPrior(tuple(numbers.values()), _Layout(places, structure))
 
 
 def _as_dicts(node: Any) -> Any:

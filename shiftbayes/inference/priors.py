@@ -11,7 +11,6 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 from numpyro.distributions import constraints
-from scipy.optimize import minimize
 
 from shiftbayes.errors import InputError
 from shiftbayes.inference.floors import binding_rules
@@ -114,6 +113,8 @@ def overall_rates(model: Model) -> tuple[float, float]:
         return -whole.log_likelihood({"lambda_M": speciation, "mu_M": abs(speciation - net)})
 
     options = {"initial_simplex": [[0, 1], [1, 1], [0.5, 0]], "xatol": 1e-3, "fatol": math.inf}
+    from scipy.optimize import minimize  # a slow import, which maximum likelihood is spared
+
     best = minimize(misfit, [0, 1], method="Nelder-Mead", options=options)
     speciation = unit * float(f"{multiple(best.x):.2g}")
     return speciation, abs(speciation - unit * best.x[1])

@@ -7,7 +7,8 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 
-from shiftbayes.devices import chosen, on_device
+from shiftbayes import kept_programs
+from shiftbayes.devices import chosen, devices_of, on_device
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -32,12 +33,15 @@ class Program:
         # XLA leaves AVX-512 unused unless asked, and the likelihood takes half the time with it.
         self.for_cpu = jit(compiler_options={"xla_cpu_prefer_vector_width": 512})
         self.for_others = jit()
+        self._kept = kept_programs.KeptProgram(function, self.for_cpu, static_argnames)
 
     @on_device
     @in_float64
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        on_cpu = chosen().device.platform == "cpu"
-        return (self.for_cpu if on_cpu else self.for_others)(*args, **kwargs)
+        if (device := chosen().device).platform != "cpu":
+            return self.for_others(*args, **kwargs)
+        kept = kept_programs.folder and device == devices_of("cpu")[0]
+        return (self._kept if kept else self.for_cpu)(*args, **kwargs)
 
 
 def compiled(function: Callable[..., Any], *static_argnames: str) -> Callable[..., Any]:

@@ -1,29 +1,31 @@
 """From any analysis to its `Results`."""
 
-from typing import Any
-
-from xarray import DataTree
+from typing import TYPE_CHECKING, Any
 
 from shiftbayes.errors import InputError
-from shiftbayes.finding.scan import Scan
-from shiftbayes.finding.search import Search
 from shiftbayes.inference.bootstrap import Bootstrap
 from shiftbayes.inference.diversity import diversity_through_time
 from shiftbayes.inference.maximum_likelihood import Maximum
 from shiftbayes.inference.shift_test import ShiftTest
-from shiftbayes.inference.summary import summarize, with_test
+from shiftbayes.inference.summary import Summarized, summarize, with_test
 from shiftbayes.model.model import Model
 from shiftbayes.results.curves import through_time
 from shiftbayes.results.fitted import Fitted
-from shiftbayes.results.found import parts_of_scan, parts_of_search
 from shiftbayes.results.parts import Parts
 from shiftbayes.results.results import Results
 from shiftbayes.results.shifted import parts_of_shifts
 from shiftbayes.trees.dated_tree import DatedTree
 
+# Not at run time, since a maximum needs none of these slow imports.
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+    from shiftbayes.finding.scan import Scan
+    from shiftbayes.finding.search import Search
+
 
 def results_of(
-    fit: DataTree | Maximum | Bootstrap | Scan | Search,
+    fit: "DataTree | Maximum | Bootstrap | Scan | Search",
     model: Model | None = None,
     *,
     test: ShiftTest | None = None,
@@ -42,13 +44,13 @@ def results_of(
     Raises:
         InputError: The model is missing, or is not the one that was fitted.
     """
-    posterior = fit if isinstance(fit, DataTree) and "record" in fit.attrs else None
+    posterior: Any = (
+        fit if hasattr(fit, "children") and "record" in getattr(fit, "attrs", ()) else None
+    )
     if test is not None and not (isinstance(test, ShiftTest) and posterior is not None):
         raise InputError("`test` takes what `test` returned, beside the posterior of its model.")
-    if isinstance(fit, Search):
-        return _assembled(fit.summary, fit.setting.tree, parts_of_search(fit), fit.posterior)
-    if isinstance(fit, Scan):
-        return _assembled(fit.summary, fit.setting.tree, parts_of_scan(fit), None)
+    if posterior is None and isinstance(fit, Summarized) and hasattr(fit, "setting"):
+        return _of_places(fit)
     if posterior is None and not isinstance(fit, Maximum | Bootstrap):
         raise InputError(
             "results_of takes what sample, maximize, bootstrap, scan or search returned, not "
@@ -71,8 +73,16 @@ def results_of(
     return _assembled(summary, model.tree, parts_of_states(fitted), posterior)
 
 
+def _of_places(found: Any) -> Results:
+    from shiftbayes.results.found import parts_of_scan, parts_of_search
+
+    if found.summary["method"] == "scan":
+        return _assembled(found.summary, found.setting.tree, parts_of_scan(found), None)
+    return _assembled(found.summary, found.setting.tree, parts_of_search(found), found.posterior)
+
+
 def _assembled(
-    summary: dict[str, Any], tree: DatedTree, parts: Parts, posterior: DataTree | None
+    summary: dict[str, Any], tree: DatedTree, parts: Parts, posterior: "DataTree | None"
 ) -> Results:
     rates = through_time(parts.curves) | ({"note": parts.note} if parts.note else {})
     summary = summary | {"rates_through_time": rates, "regimes": parts.regimes}

@@ -9,7 +9,6 @@ from typing import Any
 import cloudpickle
 import jax
 import numpy as np
-import scipy.linalg  # noqa: F401  # it has a BLAS of its own, which must be loaded to be limited
 from threadpoolctl import threadpool_limits
 
 from shiftbayes.devices import choose, chosen, using
@@ -42,6 +41,8 @@ def unpack(packed: bytes) -> Any:
 
 def single_threaded() -> threadpool_limits:
     """BLAS rounds by its number of threads, and a result must not depend on where it was made."""
+    import scipy.linalg  # noqa: F401  # it has a BLAS of its own, limited only if loaded
+
     return threadpool_limits(1, "blas")
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 
+from shiftbayes import kept_programs
 from shiftbayes.devices import chosen
 from shiftbayes.errors import InputError
 
@@ -40,7 +41,9 @@ def processes(count: int) -> Iterator[Workers]:
     settings = {name: jax.config.values[name] for name in _INHERITED}
     if chosen().device.platform == "cpu":
         settings["jax_platforms"] = "cpu"  # or each would hold some of a GPU's memory
-    executor = ProcessPoolExecutor(count, context, _start, (lifeline, settings))
+    executor = ProcessPoolExecutor(
+        count, context, _start, (lifeline, settings, kept_programs.folder)
+    )
     try:
         yield Workers(executor, lambda: count)
     except BrokenProcessPool:
@@ -53,7 +56,7 @@ def processes(count: int) -> Iterator[Workers]:
         executor.shutdown(cancel_futures=True)
 
 
-def _start(lifeline: Any, settings: dict[str, Any]) -> None:
+def _start(lifeline: Any, settings: dict[str, Any], programs: Any) -> None:
     def end_with_the_parent() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv()
@@ -63,5 +66,6 @@ def _start(lifeline: Any, settings: dict[str, Any]) -> None:
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     # By default a process takes three quarters of a GPU's memory, and a second would not fit.
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    kept_programs.folder = programs
     for name, value in settings.items():
         jax.config.update(name, value)

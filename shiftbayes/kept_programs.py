@@ -24,7 +24,7 @@ import jax
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-MOST_BYTES = 250_000_000
+MOST_BYTES = 500_000_000
 _TRACED = ("jax", "jaxlib", "numpyro", "diffrax", "equinox", "numpy", "scipy")
 _TRUSTED = ("shiftbayes", "numpyro")
 
@@ -102,7 +102,7 @@ def describe(value: Any) -> Any:
 @cache
 def _circumstances() -> list[Any]:
     code = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
         code.update(path.read_bytes())
     processor = [platform.machine()]
     try:  # a home folder may be shared by machines with different instructions
@@ -140,7 +140,9 @@ def _keep(path: Path, program: Any) -> None:
     scratch = path.with_name(f"{os.getpid()}-{path.name}")
     scratch.write_bytes(hashlib.sha256(content).digest() + content)
     scratch.replace(path)
-    files = sorted((one.stat().st_mtime, one.stat().st_size, one) for one in path.parent.glob("*.program"))
+    files = sorted(
+        (one.stat().st_mtime, one.stat().st_size, one) for one in path.parent.glob("*.program")
+    )
     room = MOST_BYTES
     for _, size, one in reversed(files):
         if (room := room - size) < 0:
