@@ -107,7 +107,7 @@ def test_new_trees_seeds_and_processes_reuse_the_cache(run, tmp_path):
         options = ["--seed", seed, "--sampling", 1 / seed]
         # Under these two hash seeds, a set of NumPyro's field names has different orders.
         run("fit", *tree, *options, SHIFTBAYES_CACHE=str(cache), PYTHONHASHSEED=str(seed))
-        entries.append(sorted(path.name for path in cache.iterdir()))
+        entries.append(sorted(path.name for path in cache.rglob("*.program")))
     assert any("advance" in name for name in entries[0])
     assert entries[0] == entries[1]
 

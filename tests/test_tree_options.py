@@ -117,6 +117,14 @@ def test_a_model_file_chooses_the_tree_and_its_tips(run, tmp_path):
     assert (result["tree"]["tips"], result["tree"]["crown_age"]) == (3, 8)
 
 
+def test_results_never_replace_the_input(run, tmp_path):
+    table = "tip,fraction\n" + "".join(f"{tip},0.5\n" for tip in "abcdefgh")
+    (tmp_path / "tips.csv").write_text(table)
+    with pytest.raises(sb.InputError, match=r"would replace tips\.csv, which this command reads"):
+        run(f"fit small.nwk {FIXED} --sampling tips.csv --out . --overwrite")
+    assert (tmp_path / "tips.csv").read_text() == table
+
+
 def test_an_interrupted_command_goes_on(run, monkeypatch):
     results, asked = Question.results, []
 

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 
 import shiftbayes as sb
-from shiftbayes.cli.options import given
+from shiftbayes.cli.options import given, user_path
 from shiftbayes.cli.question import Asked
 from shiftbayes.cli.startup import use_compile_cache
 from shiftbayes.report.folder import ResultFolder, json_text
@@ -24,13 +24,17 @@ MOST_WORKERS = 8  # by default; each needs about a gigabyte
 
 
 @contextmanager
-def begin(command: str, out: Path | None, overwrite: bool) -> Iterator[ResultFolder]:
+def begin(
+    command: str, flags: Mapping[str, Any], *, replacing: bool = False
+) -> Iterator[ResultFolder]:
     """Says how to go on, if the analysis is stopped with work on disk."""
     warnings.simplefilter("ignore", sb.ConvergenceWarning)  # the verdict is printed at the end
     use_compile_cache()  # first, since it also quietens Matplotlib's import
     from shiftbayes.report.saving import results_folder
 
-    folder = results_folder(out, f"shiftbayes-{command}", overwrite=overwrite)
+    out = None if flags["out"] is None else Path(flags["out"])
+    folder = results_folder(out, f"shiftbayes-{command}", overwrite=flags["overwrite"] or replacing)
+    _spare_the_input(flags, folder)
     try:
         yield folder
     except KeyboardInterrupt:
@@ -40,6 +44,22 @@ def begin(command: str, out: Path | None, overwrite: bool) -> Iterator[ResultFol
         if (folder.path / TASKS).is_dir():
             raise sb.InputError(f"{error}{how_to_go_on(folder)}") from None
         raise
+
+
+def _spare_the_input(flags: Mapping[str, Any], folder: ResultFolder) -> None:
+    """A user's table may be named like one of ours."""
+    from shiftbayes.report.saving import FILES
+
+    named = [flags.get(key) for key in ("tree_file", "model_file", "states")]
+    for text in [*(flags.get("sampling") or ()), *(flags.get("rates") or ())]:
+        named += [text, text.partition("=")[2], text.partition(":")[2]]
+    inputs = {os.path.realpath(user_path(str(text).strip())) for text in named if text}
+    for name in FILES:
+        if os.path.realpath(folder.path / name) in inputs:
+            raise sb.InputError(
+                f"The results would replace {folder.path / name}, which this command reads. "
+                "Choose another --out."
+            )
 
 
 def how_to_go_on(folder: ResultFolder) -> str:

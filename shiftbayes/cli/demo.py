@@ -19,7 +19,7 @@ def demo(
     with as_file(bundle / "trees.nwk") as path:
         tree = sb.read_tree(path)
     shifts = [sb.Shift(**shift) for shift in truth["trees"][0]["shifts"]]
-    with analysis.begin("demo", out, overwrite) as folder:
+    with analysis.begin("demo", {"out": out, "overwrite": overwrite}) as folder:
         model = sb.Model(tree, shifts, condition=truth["condition"], sampling=truth["sampling"])
         results = sb.results_of(sb.sample(model, seed=seed), model)
         for name, value in truth["params"].items():

@@ -51,7 +51,7 @@ def fit(
     if method is Method.nuts and bootstrap:
         raise sb.InputError("--bootstrap is for maximum likelihood. Add --method ml.")
     by_state.check_options(flags)
-    with analysis.begin("fit", shared["out"], shared["overwrite"]) as folder:
+    with analysis.begin("fit", context.params) as folder:
         asked = by_state.question_from(flags) if states else question_from(flags)
         if asked.trees.sample and (bootstrap or predictive):
             raise sb.InputError(

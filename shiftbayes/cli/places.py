@@ -55,7 +55,7 @@ def scan(
     **shared: Any,
 ) -> None:
     """One shift, anywhere: the exact probability of each branch."""
-    with analysis.begin("scan", shared["out"], shared["overwrite"]) as folder:
+    with analysis.begin("scan", context.params) as folder:
         results = _results(sb.scan, context.params, folder, {}, {})
         analysis.finish(folder, analysis.amended(results, seed=seed), shared["as_json"])
 
@@ -90,7 +90,7 @@ def search(
     """
     out, overwrite = shared["out"], shared["overwrite"]
     unfinished = out is not None and _holds_unfinished_search(out)
-    with analysis.begin("search", out, overwrite or unfinished) as folder:
+    with analysis.begin("search", context.params, replacing=unfinished) as folder:
         chosen = given(expected_shifts=expected_shifts, chains=chains, minutes=minutes)
         chosen |= {"max_shifts": max_shifts, "prior_only": prior_only}
         chains_file = folder.path / analysis.CHAINS

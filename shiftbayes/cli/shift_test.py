@@ -41,7 +41,7 @@ def test(
     flags, lengths = context.params, given(draws=shared["draws"], max_draws=shared["max_draws"])
     if not any(flags[key] for key in ("shift", "lineage", "rates", "epochs", "model_file")):
         raise sb.InputError("Name the shift to test, with --shift TIP,TIP[@AGE] or --lineage.")
-    with analysis.begin("test", shared["out"], shared["overwrite"]) as folder:
+    with analysis.begin("test", context.params) as folder:
         asked = question_from(flags)
         priors = asked.parsed_priors()
         chosen = given(change=change.lower(), only=only, replicates=replicates, priors=priors)

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shiftbayes.finding.bands import named, with_net
+from shiftbayes.finding.bands import curve_ages, named, with_net
 from shiftbayes.finding.draws import Draws
 from shiftbayes.finding.setting import Setting
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.trees.dated_tree import DatedTree
 
-AGES, CURVES = 101, 1000
+CURVES = 1000
 
 
 class Regimes(NamedTuple):
@@ -64,11 +64,6 @@ def tip_rates(setting: Setting, draws: Draws) -> dict[str, Floats]:
         )
         found |= {name: mean, f"{name}_sd": np.sqrt(np.maximum(square - mean**2, 0))}
     return found
-
-
-def curve_ages(origin_age: float) -> Floats:
-    """Oldest first, from just after the origin, when there are lineages."""
-    return np.linspace(origin_age * (1 - 1e-9), 0, AGES)
 
 
 def rate_curves(setting: Setting, draws: Draws | Regimes) -> tuple[Floats, Floats]:

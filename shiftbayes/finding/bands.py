@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+AGES = 101
 ENDS = {"lower": 0.025, "upper": 0.975}
+
+
+def curve_ages(origin_age: float) -> Floats:
+    """Oldest first, from just after the origin, when there are lineages."""
+    return np.linspace(origin_age * (1 - 1e-9), 0, AGES)
 
 
 def with_net(rates: Floats) -> Floats:

@@ -9,6 +9,7 @@ from shiftbayes.model.age_rules import Floats
 
 MAX_R_HAT = 1.01
 MIN_ESS = 1000
+MOST_FAULTS = 6  # that a verdict spells out
 
 
 class Mixing(NamedTuple):
@@ -49,6 +50,8 @@ def judge(draws: Mapping[str, Floats], divergences: int, typical_rate: float) ->
         elif not min(one.ess, one.ess_tail) >= MIN_ESS:
             size = min(one.ess, one.ess_tail)
             faults.append(f"effective size {size:.0f} for {name} ({MIN_ESS:,} are needed)")
+    if len(faults) > MOST_FAULTS:
+        faults[MOST_FAULTS - 1 :] = [f"and {len(faults) - MOST_FAULTS + 1} more"]
     if faults:
         return Verdict(
             False,

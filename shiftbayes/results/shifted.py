@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shiftbayes.finding.averages import curve_ages
-from shiftbayes.finding.bands import named, with_net
+from shiftbayes.finding.bands import curve_ages, named, with_net
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.curves import Curve
 from shiftbayes.model.placement import owners

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from shiftbayes.finding.averages import curve_ages
-from shiftbayes.finding.bands import named, with_net
+from shiftbayes.finding.bands import curve_ages, named, with_net
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.state_layout import bifurcations
@@ -20,7 +19,7 @@ from shiftbayes.results.results import WHOLE_TREE, Curves
 NOTE = (
     "A lineage's rate is averaged over its states, given the tree and the tips. A branch's mean "
     "follows the expected time in each state. Through time, a state's probability along a branch "
-    "is taken as the parabola with that mean and with its values at both ends, and the band shows "
+    "is taken as the parabola with that mean and with its values at both ends, and any band shows "
     "the uncertainty of the parameters alone."
 )
 INSTANT = 1e-7  # of the crown age

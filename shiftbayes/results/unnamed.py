@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from shiftbayes.finding.averages import curve_ages
-from shiftbayes.finding.bands import with_net
+from shiftbayes.finding.bands import curve_ages, with_net
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.candidates import CHUNK, _shares
 from shiftbayes.model.shift import UnmappedShift
@@ -14,7 +13,7 @@ from shiftbayes.results.parts import lineages_at
 from shiftbayes.results.regime_rates import RegimeRates, panels_of
 
 UNNAMED_NOTE = (
-    "Each draw's rates are averaged over which lineage shifted, so the band shows the uncertainty "
+    "Each draw's rates are averaged over which lineage shifted, so any band shows the uncertainty "
     "of the parameters alone."
 )
 MOST_VALUES = 20_000_000  # of draws times ages
