@@ -64,7 +64,8 @@ class KeptProgram:
         except Undescribable:
             return partial(self._jitted, **static)
         assert folder
-        path = folder / f"{hashlib.sha256(words.encode()).hexdigest()}.program"
+        name, digest = self._function.__name__.strip("_<>"), hashlib.sha256(words.encode())
+        path = folder / f"{name}-{digest.hexdigest()}.program"
         # A file that is absent, damaged or cannot be written costs only time.
         with suppress(Exception):
             return _load(path, kind[0])

@@ -64,7 +64,11 @@ def test_questions_that_trace_differently_are_described_differently():
     models = [small_model(), small_model(None), small_model(condition="all")]
     models += [small_model(tied={"mu_S": to}) for to in ("mu_M", "lambda_M")]
     models += [small_model(rates=law) for law in laws]
-    assert len({described(model.likelihood_function) for model in models}) == len(models)
+    kinds = [
+        (jax.tree.structure(m.likelihood_function), described(m.likelihood_function))
+        for m in models
+    ]
+    assert len(set(kinds)) == len(dict(kinds)) == len({words for _, words in kinds}) > 7
     assert described(small_model(3, sampling=0.5).likelihood_function) == described(
         models[0].likelihood_function
     )

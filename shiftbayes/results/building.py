@@ -61,11 +61,12 @@ def results_of(
         raise InputError(
             "A fit does not hold its tree. Give its model too: results_of(fit, model)."
         )
-    fitted = Fitted(fit.maximum if isinstance(fit, Bootstrap) else fit, model)
+    best: Any = fit.maximum if isinstance(fit, Bootstrap) else fit
+    fitted = Fitted(best, model)
     summary = with_test(summarize(fit), test) if test else summarize(fit)
     if model.dependent and fitted.identified:
         given = fitted.maximum.params if fitted.maximum else posterior
-        summary["diversity"] = diversity_through_time(fitted.refined, given)  # type: ignore[arg-type]
+        summary["diversity"] = diversity_through_time(fitted.refined, given)
     if not model.states:
         return _assembled(summary, model.tree, parts_of_shifts(fitted), posterior)
     from shiftbayes.results.states import parts_of_states  # its ODE library is slow to load
