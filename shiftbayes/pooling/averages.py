@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shiftbayes.finding.averages import AGES
+from shiftbayes.finding.bands import AGES
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.pooling.matching import label_order, places_of
 from shiftbayes.pooling.outcomes import POOLED_CURVES, Outcome, evenly
