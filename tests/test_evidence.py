@@ -99,6 +99,13 @@ def test_the_bayes_factor_and_the_ratio_of_a_test():
     assert table[0]["log_bayes_factor"] == 0 > table[1]["log_bayes_factor"]
 
 
+def test_another_tree_seed_and_fraction_compile_nothing(compilations):
+    for seed, model in enumerate([small_model(), table1_model(sampling=0.7)]):
+        compilations.clear()
+        sb.test(model, replicates=5 + seed, seed=seed)
+    assert not compilations
+
+
 def test_the_dolphins_shifted(whales):
     tested = sb.test(sb.Model(whales, [sb.Shift(DOLPHINS, 14.3)]), replicates=19, seed=1)
     assert tested.converged
