@@ -10,7 +10,6 @@ import shiftbayes as sb
 from shiftbayes.cli import analysis
 from shiftbayes.cli.app import app
 from shiftbayes.cli.model_file import read_model_file
-from shiftbayes.model.tip_tables import unlisted
 from shiftbayes.report.model_files import configuration_files
 from shiftbayes.report.sentences import exemplars
 from tests import clade_twin
@@ -144,8 +143,8 @@ def test_a_posterior_with_an_uncertain_clade_and_its_report(run, tmp_path):
     ],
 )
 def test_published_tables(published, tree, table, clades, cautioned):
-    tree, table = sb.read_tree(published(tree)), sb.read_sampling(published(table))
-    tree = sb.drop_tips(tree, unlisted(tree, table.tips))
+    table = sb.read_sampling(published(table))
+    tree = sb.read_tree(published(tree), keep=table.tips)
     model = sb.Model(tree, sampling=table, condition="none")
     assert len(model.sampling.clades) == clades
     twin = clade_twin.log_likelihood(model, {"M": clade_twin.constant(0.3, 0.2)})

@@ -12,7 +12,7 @@ from shiftbayes import InputError, parse_tree, read_tree
 from shiftbayes.model.sampling import Clade, CladeSampling
 from shiftbayes.model.sampling_files import read_sampling
 from shiftbayes.model.state_files import read_states
-from shiftbayes.model.tip_tables import match_tips, unlisted
+from shiftbayes.model.tip_tables import match_tips
 from shiftbayes.trees.clades import common_ancestor
 from shiftbayes.trees.pruning import drop_tips
 from tests.examples import ROOT
@@ -255,7 +255,8 @@ def test_spaces_match_underscores_unless_two_tips_differ_only_so():
     assert match_tips(TREE, ["E e", "A_a", "C c", "B b", "D_d"], "it").tolist() == [4, 0, 2, 1, 3]
     tree = parse_tree("('a b_c':1,'a_b c':1);")
     assert match_tips(tree, ["a_b c", "a b_c"], "it").tolist() == [1, 0]
-    assert unlisted(tree, ["a b c", "a_b c"]) == ["a b_c"]
+    with pytest.raises(InputError, match=r"not in it \(1\): 'a b_c'"):
+        match_tips(tree, ["a b c", "a_b c"], "it")
 
 
 def test_the_grasses(published):
@@ -276,7 +277,7 @@ def test_the_nymphalids_without_their_outgroups(published):
     tree = read_tree(published("nymphalids_429_beast_mcc_outgroups.nex"))
     with pytest.raises(InputError, match=r"\(31\).*--drop-unlisted"):
         table.on(tree)
-    found = table.on(drop_tips(tree, unlisted(tree, table.tips)))
+    found = table.on(drop_tips(tree, sorted(set(tree.labels) - set(table.tips))))
     assert (len(found.clades), found.backbone) == (398, 1)
     assert sum(1 / clade.fraction for clade in found.clades) == pytest.approx(5821)
 
@@ -306,7 +307,7 @@ def test_pruning_agrees_with_dendropy(keep):
     twin = dendropy.Tree.get(path=path, schema="newick", preserve_underscores=True)
     twin.retain_taxa_with_labels(staying)
     expected = parse_tree(twin.as_string("newick", unquoted_underscores=True))
-    pruned = drop_tips(tree, unlisted(tree, staying))
+    pruned = drop_tips(tree, sorted(set(tree.labels) - set(staying)))
 
     def clades(one):
         return {frozenset(one.clade_labels(node)): age for node, age in enumerate(one.ages)}

@@ -34,7 +34,7 @@ def _changes(draws: Draws | Regimes, values: Floats) -> Floats:
 
 def over_clades(tree: DatedTree, nodes: Any, changes: Floats) -> Floats:
     """For each node, the sum of the `changes` at those of the `nodes` whose clades hold it."""
-    steps = np.bincount(nodes, changes, len(tree.ages) + 1)
+    steps: Any = np.bincount(nodes, changes, len(tree.ages) + 1)
     steps -= np.bincount(tree.clade_stops[nodes], changes, len(steps))
     return np.cumsum(steps, dtype=np.float64)[:-1]
 

@@ -39,7 +39,8 @@ def match_tips(tree: DatedTree, names: Iterable[str], what: str) -> NDArray[np.i
     names = list(names)
     positions = look_up_tips(tree, names)
     strays = [name for name, position in zip(names, positions, strict=True) if position < 0]
-    absent = _others(tree, positions)
+    listed = set(positions)
+    absent = [label for position, label in enumerate(tree.labels) if position not in listed]
     faults = []
     if strays:
         guesses = [(name, nearest_names(name, absent)) for name in strays[:3]]
@@ -64,13 +65,3 @@ def match_tips(tree: DatedTree, names: Iterable[str], what: str) -> NDArray[np.i
     if faults:
         raise InputError(" ".join(faults))
     return np.array(positions, dtype=np.intp)
-
-
-def unlisted(tree: DatedTree, names: Iterable[str]) -> list[str]:
-    """The labels of the tips that are not among `names`."""
-    return _others(tree, look_up_tips(tree, list(names)))
-
-
-def _others(tree: DatedTree, positions: list[int]) -> list[str]:
-    listed = set(positions)
-    return [label for position, label in enumerate(tree.labels) if position not in listed]
