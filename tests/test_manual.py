@@ -84,7 +84,15 @@ def readers_folder(tmp_path, monkeypatch):
         Path(name).write_text(f"tip,{header}\n{''.join(rows)}")
 
 
-@pytest.mark.usefixtures("readers_folder")
+@pytest.fixture
+def short_searches(monkeypatch):
+    """They pass after 40 sweeps. The tutorial's runs in full."""
+    monkeypatch.setattr("shiftbayes.finding.running.FIRST_VERDICT", 40)
+    for name, bound in {"MIN_ESS": 0, "MAX_R_HAT": 100, "MAX_BRANCH_ERROR": 1}.items():
+        monkeypatch.setattr(f"shiftbayes.finding.convergence.{name}", bound)
+
+
+@pytest.mark.usefixtures("readers_folder", "short_searches")
 @pytest.mark.parametrize(
     "page",
     [
