@@ -69,6 +69,14 @@ def test_every_selected_tree_is_analysed(run, tmp_path, options, numbers):
     assert not (tmp_path / "out/checkpoint").exists()
 
 
+def test_every_trees_adjustments_are_counted(run, tmp_path):
+    rounded = [SMALL.replace("e:8", f"e:8.00{digit}") for digit in (1, 2)]
+    (tmp_path / "sample.trees").write_text("\n".join([SMALL, SMALL, *rounded]))
+    (note,) = run(f"fit sample.trees {FIXED} --json")["tree"]["adjustments"]
+    assert note.startswith("In tree 3 and 1 more: Tip depths differed by up to 0.001")
+    assert note in run("check sample.trees")
+
+
 def test_one_tree_of_many_says_which(run):
     result = run(f"fit sample.trees {SHIFTED} --shift a,d@9 --tree 4 --json")
     model = sb.Model(sb.parse_tree(FORMS[3]), [sb.Shift(["a", "d"], 9)])

@@ -51,12 +51,12 @@ def _of_sample(sample: "sb.TreeSample", sampling: Any) -> tuple[dict[str, Any], 
 
     survey = Survey(sample)
     sample, having = survey.sample or sample, survey.having
-    first = sample.tree(number := sample.numbers[having[0]])
+    first = sample.tree(sample.numbers[having[0]])
     ages = [end(survey.crown_ages[place] for place in having) for end in (min, max)]
     lines = [
         f"{selection(survey.source)} of {first.tips:,} tips, with crown ages from {ages[0]:.6g} to "
         f"{ages[1]:.6g}.",
-        *(f"In tree {number}: {note}" for note in first.adjustments),
+        *survey.adjustments,
         *unburnt(survey.source),
     ]
     if survey.lacking:

@@ -36,7 +36,7 @@ def pool(
     tally, averages = Tally(count), Averages(tree, own, count)
     places = Places(count, shown, tree, own["keys"])
     kept: dict[str, dict[str, list[Floats]]] = defaultdict(lambda: defaultdict(list))
-    edges, younger = np.linspace(0, oldest, AGE_BINS + 1), np.zeros(AGE_BINS + 1)
+    edges, younger = np.linspace(0, oldest, AGE_BINS + 1), np.zeros((2, AGE_BINS + 1))
     for place in range(count):
         summary = (outcome := outcome_at(place))["summary"]
         tally.add(place, summary)
@@ -47,7 +47,8 @@ def pool(
                 kept[group][name].append(values)
         if age := summary.get("age"):
             below = np.append(0, np.cumsum(age["probabilities"]))
-            younger += summary["shift_probability"] * np.interp(edges, age["edges"], below)
+            younger[0] += summary["shift_probability"] * np.interp(edges, age["edges"], below)
+            younger[1] += np.minimum(edges / age["edges"][-1], 1)
     draws = {
         group: {name: evenly_joined(each) for name, each in found.items() if len(each) == count}
         for group, found in kept.items()
@@ -62,7 +63,8 @@ def pool(
     if "lineages" in single:
         summary["lineages"] = places.lineages()
     if "age" in single:
-        bins = {"edges": edges.tolist(), "probabilities": (np.diff(younger) / younger[-1]).tolist()}
+        chances, prior = (np.diff(younger) / younger[:, -1:]).tolist()
+        bins = {"edges": edges.tolist(), "probabilities": chances, "prior": prior}
         summary["age"] = of_intervals(tally.ends("age"), weights=tally["shift_probability"]) | bins
     summary |= {k: getattr(averages, k) for k in ("diversity", "rate_posteriors") if single.get(k)}
     summary["rates_through_time"] = through_time(curves) | _note(own)

@@ -1,6 +1,7 @@
 """One pass over a sample of trees, to check that they can be pooled and to keep them on disk."""
 
 import pickle
+import re
 from array import array
 from collections import Counter
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from shiftbayes.trees.reading import as_tree
 from shiftbayes.trees.tree_sample import TreeSample
 
 WIDEST_AGES = 100  # times the youngest crown; no one dating is so uncertain
+_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\d[\d.,e+-]*""")  # labels and numbers
 
 
 class Survey:
@@ -27,6 +29,7 @@ class Survey:
         crown_ages: Each tree's.
         lacking: The trees that lack a selected clade, which is matched as in `NamedClades`.
         sample: Any `TreeSample`, selecting that clade in each tree that has it.
+        adjustments: A sentence for each kind, with the number of trees that had it.
         source: Plain values that describe the sample.
     """
 
@@ -55,6 +58,7 @@ class Survey:
         sample, spool = self.sample, self._spool
         self._offsets, self.crown_ages, selections = array("q"), array("d"), array("Q")
         named = set(map(spaced, sample.clade or ())) if sample else set()
+        kinds, examples = Counter[str](), dict[str, tuple[int, str]]()
         first, total, whole = None, len(sample) if sample else None, None
         for number, given in zip(
             self.numbers, counted(trees, total, "Reading", progress), strict=False
@@ -65,6 +69,9 @@ class Survey:
                 pickle.dump(tree, spool)
             keys, first = clade_keys(tree), first or tree
             self.crown_ages.append(tree.crown_age)
+            for note in tree.adjustments:
+                kinds[kind := _PARTICULARS.sub("", note)] += 1
+                examples.setdefault(kind, (number, note))
             selections.append(keys[0])
             if len(named) > 2 and named.issuperset(map(spaced, tree.labels)):
                 whole = selections[-1]
@@ -73,6 +80,10 @@ class Survey:
         if first is None:
             raise InputError("There are no trees to analyse. Give at least one.")
         self.numbers = self.numbers[: len(self.crown_ages)]
+        self.adjustments = [
+            f"In tree {number:,}{f' and {kinds[kind] - 1:,} more' * (kinds[kind] > 1)}: {note}"
+            for kind, (number, note) in examples.items()
+        ]
         wanted = Counter(selections).most_common(1)[0][0] if whole is None else whole
         self.lacking = [place for place, key in enumerate(selections) if key != wanted]
         return selections.index(wanted)

@@ -15,10 +15,11 @@ def shift_age_figure(results: Results) -> Figure:
     """From a scan: the posterior of the shift's age, given that there is one, against its prior."""
     age = field_of(results.summary, "age", "posterior of a scan's age")
     edges, chances = age["edges"], age["probabilities"]
+    prior = age.get("prior", np.full(len(chances), 1 / len(chances)))  # uniform, in one tree
     figure, axes = _probability_axes(results, "Age of the shift")
     legend = {
         "posterior": axes.stairs(chances, edges, fill=True, color=SHIFT_COLOUR, alpha=0.7, lw=0),
-        "prior": axes.axhline(1 / len(chances), color="black", lw=1.1),
+        "prior": axes.stairs(prior, edges, baseline=None, color="black", lw=1.1),
     }
     axes.set_xlim(edges[-1], 0)
     add_legend(figure, legend)
