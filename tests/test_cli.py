@@ -16,7 +16,7 @@ import xarray
 
 import shiftbayes as sb
 from shiftbayes.cli.model_file import read_model_file
-from shiftbayes.cli.options import parse_shift
+from shiftbayes.cli.values import parse_shift
 from shiftbayes.report.saving import FILES
 from tests.examples import DATA, NAMES, ROOT, SMALL
 

@@ -1,4 +1,4 @@
-"""What the analyses share: where they run, and a result saved and printed."""
+"""What the analyses share: where they run, and a result delivered."""
 
 import os
 import sys
@@ -12,9 +12,9 @@ from typing import Any
 import typer
 
 import shiftbayes as sb
-from shiftbayes.cli.options import given, user_path
 from shiftbayes.cli.question import Asked
 from shiftbayes.cli.startup import use_compile_cache
+from shiftbayes.cli.values import given, user_path
 from shiftbayes.report.folder import ResultFolder, json_text
 
 NOT_CONVERGED, INTERRUPTED = 3, 130
@@ -107,6 +107,7 @@ def amended(results: "sb.Results", **fields: Any) -> "sb.Results":
 
 def finish(folder: ResultFolder, results: "sb.Results", as_json: bool) -> None:
     from shiftbayes.report.saving import write_results
+    from shiftbayes.report.terminal import print_results
     from shiftbayes.tasks.shelf import clear
 
     summary = results.summary
@@ -120,22 +121,7 @@ def finish(folder: ResultFolder, results: "sb.Results", as_json: bool) -> None:
     if as_json:
         print(json_text(results.summary), end="")
     else:
-        _print(results)
+        print_results(results)
         print(f"Results are in {folder.path}: open report.html.")
     if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
-
-
-def _print(results: "sb.Results") -> None:
-    from shiftbayes.report.account import account_of
-
-    result, account = results.summary, account_of(results)
-    print(account.question, *result["tree"]["adjustments"], sep="\n", end="\n\n")
-    for title, rows in account.tables:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        print(title, *lines, sep="\n", end="\n\n")
-    if result.get("log_likelihood") is not None:
-        print(f"Log-likelihood {result['log_likelihood']:.4f}, AIC {result['aic']:.2f}.")
-    closing = [*account.findings, result["verdict"], account.caution]
-    print(*filter(None, closing), sep="\n")

@@ -9,8 +9,8 @@ import shiftbayes as sb
 from shiftbayes.cli import analysis, options
 from shiftbayes.cli import states as by_state
 from shiftbayes.cli.option_groups import OfTheModel, OfTheRun, OfTheTree, taking
-from shiftbayes.cli.options import given
 from shiftbayes.cli.question import question_from
+from shiftbayes.cli.values import given
 from shiftbayes.report.folder import ResultFolder
 
 

@@ -10,9 +10,9 @@ from typer import Context, Option
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
 from shiftbayes.cli.option_groups import OfTheRun, OfTheTree, taking
-from shiftbayes.cli.options import given
 from shiftbayes.cli.question import Asked
 from shiftbayes.cli.sampling import sampled_trees_from
+from shiftbayes.cli.values import given, parse_priors
 from shiftbayes.report.folder import ResultFolder
 
 Condition = Annotated[
@@ -121,7 +121,7 @@ def _results(
     """`alone` are the further arguments for a single tree."""
     trees, sampling, _ = sampled_trees_from(flags)
     settings = given(condition=flags["condition"], stem_age=flags["stem_age"], sampling=sampling)
-    asked = Asked(trees, settings, options.parse_priors(flags["prior"]))
+    asked = Asked(trees, settings, parse_priors(flags["prior"]))
     chosen = chosen | {"priors": asked.parsed_priors()}
     if pooled := analysis.over_trees(find, asked, flags, folder, **chosen):
         return pooled

@@ -5,11 +5,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import shiftbayes as sb
-from shiftbayes.cli import options
 from shiftbayes.cli.model_file import read_model_file
-from shiftbayes.cli.options import given
 from shiftbayes.cli.sampling import sampled_trees_from
 from shiftbayes.cli.tree_input import TREE_KEYS, Trees
+from shiftbayes.cli.values import (
+    given,
+    parse_lineage,
+    parse_missing,
+    parse_pairs,
+    parse_priors,
+    parse_rates,
+    parse_shift,
+    parse_values,
+)
 
 
 class Asked(NamedTuple):
@@ -35,14 +43,14 @@ def question_from(flags: Mapping[str, Any]) -> Asked:
     settings |= given(
         epochs=flags["epochs"] or None, shared_diversity=flags["shared_diversity"] or None
     )
-    settings |= given(missing=options.parse_missing(flags["missing"]))
-    shifts = [*settings.pop("shifts", ()), *map(options.parse_shift, flags["shift"] or ())]
-    shifts += [] if flags["lineage"] is None else [options.parse_lineage(flags["lineage"])]
-    settings["rates"] = _overridden(settings.get("rates", {}), options.parse_rates(flags["rates"]))
+    settings |= given(missing=parse_missing(flags["missing"]))
+    shifts = [*settings.pop("shifts", ()), *map(parse_shift, flags["shift"] or ())]
+    shifts += [] if flags["lineage"] is None else [parse_lineage(flags["lineage"])]
+    settings["rates"] = _overridden(settings.get("rates", {}), parse_rates(flags["rates"]))
     for key, pairs in {
-        "fixed": options.parse_values(flags["fix"], "--fix"),
-        "tied": options.parse_pairs(flags["tie"], "--tie", "mu_S=mu_M"),
-        "priors": options.parse_priors(flags["prior"]),
+        "fixed": parse_values(flags["fix"], "--fix"),
+        "tied": parse_pairs(flags["tie"], "--tie", "mu_S=mu_M"),
+        "priors": parse_priors(flags["prior"]),
     }.items():
         settings[key] = settings.get(key, {}) | pairs
     priors = settings.pop("priors")

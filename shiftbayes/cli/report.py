@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import shiftbayes as sb
 from shiftbayes.cli import options
-from shiftbayes.cli.options import given
+from shiftbayes.cli.values import given, parse_number
 
 
 def report(
@@ -45,9 +45,7 @@ def report(
 
     style = given(rate=rate and rate.lower(), colours=colours, labels=labels)
     if limits is not None:
-        style["limits"] = [
-            options.parse_number(end, "Each of --limits") for end in limits.split(",")
-        ]
+        style["limits"] = [parse_number(end, "Each of --limits") for end in limits.split(",")]
     results = sb.load_results(folder)
     folder = folder if folder.is_dir() else folder.parent
     if out is None or out.resolve() == folder.resolve():

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import shiftbayes as sb
-from shiftbayes.cli.options import user_path
 from shiftbayes.cli.tree_input import Trees, trees_from
+from shiftbayes.cli.values import user_path
 from shiftbayes.errors import InputError, listing, nearest_names
 
 _PRIOR = re.compile(r"\s*[A-Za-z]\w*\(.*\)\s*", re.DOTALL)

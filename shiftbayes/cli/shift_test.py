@@ -7,8 +7,8 @@ from typer import Context, Option
 import shiftbayes as sb
 from shiftbayes.cli import analysis, options
 from shiftbayes.cli.option_groups import OfTheModel, OfTheRun, OfTheTree, taking
-from shiftbayes.cli.options import given
 from shiftbayes.cli.question import question_from
+from shiftbayes.cli.values import given
 
 
 @taking(OfTheModel, OfTheTree, OfTheRun)

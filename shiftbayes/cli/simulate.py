@@ -9,6 +9,7 @@ from typer import Option
 import shiftbayes as sb
 from shiftbayes.cli import options
 from shiftbayes.cli.sampling import parse_sampling
+from shiftbayes.cli.values import parse_pairs, parse_rates, parse_values
 from shiftbayes.conditions import check_sampling
 from shiftbayes.errors import whole_number
 from shiftbayes.report.folder import ResultFolder, json_text
@@ -74,15 +75,15 @@ def simulate(
         "mu_S": mu_shifted,
     }
     params = {name: rate for name, rate in short.items() if rate is not None}
-    if twice := set(params) & set(others := options.parse_values(values, "--set")):
+    if twice := set(params) & set(others := parse_values(values, "--set")):
         raise sb.InputError(f"{min(twice)} is given twice. Give it once.")
     params |= others
-    laws = options.parse_rates(rates)
+    laws = parse_rates(rates)
     settings: dict[str, Any] = {
         "crown_age": crown_age,
         "stem_age": stem_age,
         "shift_age": shift_age[0] if shift_age and len(shift_age) == 1 else shift_age,
-        "within": options.parse_pairs(within, "--within", "S2=S1"),
+        "within": parse_pairs(within, "--within", "S2=S1"),
         "epochs": epochs or [],
         "shared_diversity": shared_diversity,
         "condition": condition,

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from shiftbayes.cli import options
 from shiftbayes.cli.question import Asked
 from shiftbayes.cli.tree_input import trees_from
+from shiftbayes.cli.values import given, parse_number, parse_pairs, parse_priors, parse_values
 from shiftbayes.errors import InputError
 
 States = Annotated[
@@ -70,15 +70,15 @@ def question_from(flags: Mapping[str, Any]) -> Asked:
     condition = (flags["condition"] or "crown").lower()
     if condition not in ("crown", "none"):
         raise InputError(f"With --states the condition is 'crown' or 'none', not {condition!r}.")
-    settings = options.given(
+    settings = given(
         sampling=_sampling(flags["sampling"]),
         root=_root(flags["root"]),
-        fixed=options.parse_values(flags["fix"], "--fix"),
-        tied=options.parse_pairs(flags["tie"], "--tie", "q_1_0=q_0_1"),
+        fixed=parse_values(flags["fix"], "--fix"),
+        tied=parse_pairs(flags["tie"], "--tie", "q_1_0=q_0_1"),
     )
     states = read_states(flags["states"], column=flags["trait"])
     settings |= {"states": states, "condition_on_survival": condition == "crown"}
-    return Asked(trees_from(flags, states), settings, options.parse_priors(flags["prior"]))
+    return Asked(trees_from(flags, states), settings, parse_priors(flags["prior"]))
 
 
 def _sampling(texts: Sequence[str] | None) -> float | dict[str, float] | None:
@@ -99,12 +99,12 @@ def _sampling(texts: Sequence[str] | None) -> float | dict[str, float] | None:
                 "Give --sampling one fraction for all, or STATE=FRACTION for each state."
             )
         return whole[0]
-    pairs = options.parse_pairs(texts, "--sampling", "STATE=0.5")
+    pairs = parse_pairs(texts, "--sampling", "STATE=0.5")
     return {state: fraction(text) for state, text in pairs.items()}
 
 
 def _root(text: str | None) -> str | dict[str, float] | None:
     if text is None or "=" not in text:
         return text
-    pairs = options.parse_pairs(text.split(","), "--root", "A=0.3,B=0.7")
-    return {state: options.parse_number(one, "A weight in --root") for state, one in pairs.items()}
+    pairs = parse_pairs(text.split(","), "--root", "A=0.3,B=0.7")
+    return {state: parse_number(one, "A weight in --root") for state, one in pairs.items()}

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import shiftbayes as sb
-from shiftbayes.cli import options
-from shiftbayes.cli.options import given
+from shiftbayes.cli.values import given, parse_number, parse_tips
 
 # Each is an option, and a key of a model file.
 TREE_KEYS = (
@@ -58,9 +57,9 @@ def trees_from(
 
 def _choices(flags: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
     typed = {key: flags[key] for key in TREE_KEYS if flags[key] is not False}
-    dropped = [tip for text in flags["drop"] or () for tip in options.parse_tips(text)]
+    dropped = [tip for text in flags["drop"] or () for tip in parse_tips(text)]
     typed["drop"] = [*saved.get("drop", ()), *dropped] or None
-    typed["clade"] = None if flags["clade"] is None else options.parse_tips(flags["clade"])
+    typed["clade"] = None if flags["clade"] is None else parse_tips(flags["clade"])
     typed["duplicates"] = flags["duplicates"] and flags["duplicates"].lower()
     return dict(saved) | given(**typed)
 
@@ -68,7 +67,7 @@ def _choices(flags: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, An
 def _burn_in(text: str | None) -> float | None:
     if text is None:
         return None
-    number = options.parse_number(text.strip().removesuffix("%"), "--burn-in")
+    number = parse_number(text.strip().removesuffix("%"), "--burn-in")
     if text.strip().endswith("%"):
         return round(number / 100, 12)
     return int(number) if number.is_integer() else number

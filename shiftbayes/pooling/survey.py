@@ -50,7 +50,8 @@ class Survey:
         self._check_scale()
         count = len(self.numbers)
         self.source = {"in_file": count, "burn_in": 0, "thin": 1, "starts_unburnt": False}
-        self.source = {key: getattr(sample, key, value) for key, value in self.source.items()}
+        if sample:
+            self.source = {key: getattr(sample, key) for key in self.source}
         self.source |= {"selected": count}
 
     def _read(self, trees: Iterable[Any], progress: bool | None) -> int:
