@@ -120,7 +120,7 @@ def over_trees(
     if results.posterior is not None:
         results.posterior.attrs.update(verdict, converged=int(verdict["converged"]))
     summary = verdict | results.summary | {"seed": shelf.seed, "trees": described}
-    summary["tree"] = summary["tree"] | {"adjustments": survey.adjustments}
+    summary["tree"] = results.summary["tree"] | {"adjustments": survey.adjustments}
     return replace(results, summary=summary, trees=columns)
 
 
