@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from shiftbayes.inference.evidence import Evidence, compare, marginal_likelihood
     from shiftbayes.inference.maximum_likelihood import Maximum, maximize
     from shiftbayes.inference.posterior import sample
+    from shiftbayes.inference.posteriors import sample_many
     from shiftbayes.inference.predictive import posterior_predictive
     from shiftbayes.inference.priors import default_priors
     from shiftbayes.inference.shift_test import ShiftTest, test
@@ -101,6 +102,7 @@ _MODULES = {
     "read_trees": "trees.reading",
     "results_of": "results.building",
     "sample": "inference.posterior",
+    "sample_many": "inference.posteriors",
     "sample_figure": "report.sample_figure",
     "save_results": "report.saving",
     "scan": "finding.scan",
@@ -168,6 +170,7 @@ __all__ = [
     "results_of",
     "sample",
     "sample_figure",
+    "sample_many",
     "save_results",
     "scan",
     "search",

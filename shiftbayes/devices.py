@@ -22,10 +22,18 @@ LARGE = {"chains": 256, "replicates": 4096, "trees": 64}
 
 
 class Choice(NamedTuple):
-    """The `device` of this process, and the name of the one that its tasks are to use."""
+    """The `device` of this process, and the name of the one that its tasks are to use.
+
+    With `aside`, only batches go to the device, and all else stays on the CPU.
+    """
 
     device: Any
     for_tasks: str
+    aside: bool = False
+
+    @property
+    def running_on(self) -> Any:
+        return (devices_of("cpu") or [self.device])[0] if self.aside else self.device
 
 
 _choice: ContextVar[Choice | None] = ContextVar("shiftbayes_device", default=None)
@@ -102,7 +110,7 @@ def chosen() -> Choice:
     return _choice.get() or choose()
 
 
-def as_default(device: Any) -> AbstractContextManager[Any]:
+def _as_default(device: Any) -> AbstractContextManager[Any]:
     # JAX compiles afresh under each default, even one that names the device it would have taken.
     needless = jax.default_device.value is None and device == jax.local_devices()[0]
     return nullcontext() if needless else jax.default_device(device)
@@ -112,7 +120,7 @@ def as_default(device: Any) -> AbstractContextManager[Any]:
 def using(choice: Choice) -> Iterator[None]:
     token = _choice.set(choice)
     try:
-        with as_default(choice.device):
+        with _as_default(choice.running_on):
             yield
     finally:
         _choice.reset(token)

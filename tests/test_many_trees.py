@@ -9,10 +9,10 @@ from scipy import stats
 import shiftbayes as sb
 from shiftbayes.pooling.averages import Averages
 from shiftbayes.pooling.matching import clade_keys, most_credible
-from shiftbayes.pooling.outcomes import seed_of
 from shiftbayes.pooling.question import LENGTHS, Question
 from shiftbayes.pooling.spread import of_intervals, range_of
 from shiftbayes.pooling.survey import Survey
+from shiftbayes.seeds import seed_of
 from tests.examples import DATA, SMALL, read_with_children_shuffled
 
 SHIFT = sb.Shift(["S2", "S13"], 4)

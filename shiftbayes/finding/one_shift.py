@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from shiftbayes.finding.clade_weights import CladeWeights
 from shiftbayes.finding.rate_integrals import Indices, Integrand, RateIntegrals, Table
@@ -19,6 +19,7 @@ from shiftbayes.finding.tabulation import (
     regime_of,
     split_table,
 )
+from shiftbayes.likelihood.batched import mapped
 from shiftbayes.likelihood.conditioning import log_relative_condition
 from shiftbayes.likelihood.lineage import log_alone, log_one_descendant, log_survival
 from shiftbayes.likelihood.lineage_choice import log_choice_probability
@@ -56,7 +57,7 @@ def _choice_table(sampling: Array, rows: Array, births: WeightedAges) -> Array:
     def one(row: tuple[Array, WeightedAges]) -> Array:
         return log_choice_probability(regime_of(row[0][1:], sampling), row[0][0], row[1])
 
-    return lax.map(one, (rows, births))
+    return mapped(one, (rows, births))
 
 
 class Integrands:

@@ -2,24 +2,25 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from shiftbayes.devices import LARGE, Choice, Threads, choose, using
+from shiftbayes.batching import batching
+from shiftbayes.devices import LARGE, Threads, chosen, using
 from shiftbayes.errors import FitError, InputError
-from shiftbayes.inference.newton import climb_each
+from shiftbayes.inference.many_models import batch_by_batch
+from shiftbayes.inference.newton import climb, climb_each
 from shiftbayes.inference.peaks import find_peaks
 from shiftbayes.inference.surface import TOLERANCE, Ascent, Peak, Search, Surface
+from shiftbayes.likelihood.stacks import Stack, stacks
 from shiftbayes.model.model import Model
+from shiftbayes.turns import in_turns
 
 STARTS = 3
-MODELS_AT_ONCE = 64
-CLIMBS_AT_ONCE = 32
-BYTES_AT_ONCE = 2**25
 KINKED_TOLERANCE = 1e-7
 
 
@@ -38,27 +39,18 @@ def maximize_many(
     Models are taken a batch at a time, so a generator of them needs little memory. `device` is
     "auto", "cpu", "gpu", or such as "gpu:1".
     """
-    return _fits(iter(models), starts, choose(device), choose(device, large=True))
+    fit = partial(_fit_batch, starts=starts)
+    return batch_by_batch(fit, models, device, LARGE["replicates"], attrgetter("models"))
 
 
-def _fits(
-    models: Iterator[Model], starts: int, if_few: Choice, if_many: Choice
-) -> Iterator[PointEstimate]:
-    ahead = deque(itertools.islice(models, LARGE["replicates"] * (if_few != if_many)))
-    choice = if_many if len(ahead) == LARGE["replicates"] else if_few
-    models = itertools.chain((ahead.popleft() for _ in range(len(ahead))), models)
-    with Threads(2) as pool:
-        while batch := list(itertools.islice(models, MODELS_AT_ONCE)):
-            with using(choice):  # not across a yield, where it would hold for the caller's code
-                fits = _fit_batch(batch, starts, pool)
-            yield from fits
-
-
-def _fit_batch(models: list[Model], starts: int, pool: Threads) -> list[PointEstimate]:
+def _fit_batch(models: list[Model], starts: int) -> list[PointEstimate]:
     surfaces = list(map(_surface_of, models))
     searches = {n: find_peaks(s, starts, 0) for n, s in enumerate(surfaces) if s.parameters}
-    found = _run_together(searches, pool)
-    return [_checked(s.model, _estimate(s, found.get(n)), starts) for n, s in enumerate(surfaces)]
+    with Threads(2) as pool:
+        found = _run_together(searches, pool)
+    with using(chosen()._replace(aside=batching().side_by_side)):
+        fits = [_estimate(surface, found.get(number)) for number, surface in enumerate(surfaces)]
+        return [_checked(model, fit, starts) for model, fit in zip(models, fits, strict=True)]
 
 
 def _surface_of(model: Model) -> Surface:
@@ -73,7 +65,7 @@ def _checked(model: Model, fit: PointEstimate, starts: int) -> PointEstimate:
         finer = model if np.isnan(point).any() else model.refined_for([point], 1e-4)
     except InputError:
         return PointEstimate(dict.fromkeys(fit.params, math.nan), math.nan)
-    return fit if finer is model else next(maximize_many([finer], starts=starts))
+    return fit if finer is model else _fit_batch([finer], starts)[0]
 
 
 def _run_together(searches: dict[int, Search[list[Peak]]], pool: Threads) -> dict[int, list[Peak]]:
@@ -94,35 +86,36 @@ def _run_together(searches: dict[int, Search[list[Peak]]], pool: Threads) -> dic
 
 
 def _climb_all(ascents: list[Ascent], pool: Threads) -> list[Peak]:
-    alike: dict[Any, list[tuple[int, list[Any]]]] = {}
-    single = {}
+    calls, costly = {}, {}
     for place, ascent in enumerate(ascents):
         if ascent.likelihood.is_costly:
-            single[place] = pool.submit(ascent.run, KINKED_TOLERANCE)
-            continue
-        leaves, structure = jax.tree.flatten((ascent.likelihood, ascent.vectors))
-        alike.setdefault((structure, *(leaf.shape for leaf in leaves)), []).append((place, leaves))
-
-    def run(structure: Any, batch: list[tuple[int, list[Any]]], size: int) -> dict[int, Peak]:
-        padded = [leaves for _, leaves in batch + batch[:1] * (size - len(batch))]
-        stacked = structure.unflatten([np.array(parts) for parts in zip(*padded, strict=True)])
-        # Padding is done after one evaluation.
-        tolerances = np.where(np.arange(size) < len(batch), TOLERANCE, np.inf)
-        summits = zip(*jax.device_get(climb_each(*stacked, tolerances)), strict=True)
-        return {n: Peak(ascents[n].box, *one) for (n, _), one in zip(batch, summits, strict=False)}
-
-    running = []
-    for (structure, *_), group in alike.items():
-        size = min(
-            max(BYTES_AT_ONCE // sum(leaf.nbytes for leaf in group[0][1]), 1), CLIMBS_AT_ONCE
-        )
-        running += [
-            pool.submit(run, structure, group[first : first + size], size)
-            for first in range(0, len(group), size)
-        ]
-    peaks = {place: peak for batch in running for place, peak in batch.result().items()}
-    peaks |= {place: climb.result() for place, climb in single.items()}
+            costly[place] = partial(ascent.run, KINKED_TOLERANCE)
+        else:
+            calls[place] = ascent.likelihood, ascent.vectors
+    if (limits := batching()).side_by_side:
+        found = climb.each([(*call, TOLERANCE) for call in calls.values()])
+        summits, tasks, kinked = dict(zip(calls, found, strict=True)), iter(costly.values()), []
+        while some := list(itertools.islice(tasks, limits.tasks)):
+            kinked += in_turns(some)
+    else:
+        running = [pool.submit(task) for task in costly.values()]
+        summits, kinked = _one_after_another(calls, pool), [one.result() for one in running]
+    peaks = {place: Peak(ascents[place].box, *summit) for place, summit in summits.items()}
+    peaks |= zip(costly, kinked, strict=True)
     return [peaks[place] for place in range(len(ascents))]
+
+
+def _one_after_another(calls: dict[int, Any], pool: Threads) -> dict[int, Any]:
+    def run(part: Stack, size: int) -> dict[int, Any]:
+        # Padding is done after one evaluation.
+        tolerances = np.where(np.arange(size) < len(part.rows), TOLERANCE, np.inf)
+        return part.by_place(climb_each(*part.arguments(size), tolerances))
+
+    running, limits = [], batching()
+    for stack in stacks(calls.items()):
+        size = min(max(limits.bytes // sum(leaf.nbytes for leaf in stack.rows[0]), 1), limits.calls)
+        running += [pool.submit(run, part, size) for part in stack.parts(size)]
+    return {place: summit for batch in running for place, summit in batch.result().items()}
 
 
 def _estimate(surface: Surface, peaks: list[Peak] | None) -> PointEstimate:

@@ -17,7 +17,7 @@ from numpyro.infer.util import ParamInfo
 
 from shiftbayes.inference.target import Target
 from shiftbayes.inference.warping import WarpedTarget
-from shiftbayes.likelihood.runtime import compiled
+from shiftbayes.likelihood.batched import Batchable
 
 CHUNK = 100  # iterations a call; progress is shown and Ctrl-C is heard in between
 MAX_SHRINKS = 200
@@ -25,6 +25,7 @@ JUMPS = 3  # proposals an iteration
 _UNKNOWN_ENERGY = 1e100
 
 Sampled = Target | WarpedTarget
+_key_of = partial(jax.random.wrap_key_data, impl="threefry2x32")
 
 
 class Chain(NamedTuple):
@@ -45,7 +46,7 @@ def _start_nuts(
         target_accept_prob=acceptance,
         trajectory_length=None,
         model_args=(None,),
-        rng_key=jax.random.wrap_key_data(entropy, impl="threefry2x32"),
+        rng_key=_key_of(entropy),
     )
     return state, step
 
@@ -59,7 +60,15 @@ def _begin(target: Sampled, position: Array, rest: Array, entropy: Array, warmup
     state, _ = _start_nuts(target, position, entropy, jnp.zeros(()), warmup)
     adaptation = state.adapt_state._replace(step_size=jnp.zeros(()))
     state = state._replace(adapt_state=adaptation)
-    return Chain(jax.tree.map(_strongly_typed, state), rest)
+    return _with_keys(Chain(jax.tree.map(_strongly_typed, state), rest), jax.random.key_data)
+
+
+def _with_keys(chain: Chain, convert: Callable[[Array], Array]) -> Chain:
+    """Between calls the random keys are plain numbers, which NumPy can stack."""
+    state, adaptation = chain.nuts, chain.nuts.adapt_state
+    adaptation = adaptation._replace(rng_key=convert(adaptation.rng_key))
+    state = state._replace(rng_key=convert(state.rng_key), adapt_state=adaptation)
+    return chain._replace(nuts=state)
 
 
 def _strongly_typed(leaf: Array) -> Array:
@@ -92,7 +101,8 @@ def _advance(
             "n_steps": state.num_steps,
         }
 
-    return lax.scan(iterate, chain, length=CHUNK)
+    chain, chunk = lax.scan(iterate, _with_keys(chain, _key_of), length=CHUNK)
+    return _with_keys(chain, jax.random.key_data), chunk
 
 
 def _jump(target: WarpedTarget, chain: Chain) -> Chain:
@@ -146,5 +156,5 @@ def _slice_age(target: Target, with_gradient: bool, index: Array, chain: Chain) 
     return chain._replace(nuts=chain.nuts._replace(rng_key=key))
 
 
-begin = compiled(_begin, "warmup")
-advance = compiled(_advance, "warmup")
+begin = Batchable(_begin, "warmup")
+advance = Batchable(_advance, "warmup")

@@ -1,4 +1,4 @@
-"""Several chains side by side on the available cores."""
+"""Several chains side by side on the available cores, or in one program on a GPU."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shiftbayes.inference.chain import CHUNK, Sampled, advance, begin
-from shiftbayes.likelihood.runtime import in_float64
+from shiftbayes.likelihood.batched import kept_ready
 from shiftbayes.model.age_rules import Floats
 
 
 class Chains:
     """A chain from each of `starts`. Each has its own random stream, whatever its thread."""
 
-    @in_float64
     def __init__(
         self,
         target: Sampled,
@@ -26,13 +25,14 @@ class Chains:
         warmup: int,
         acceptance: float,
     ) -> None:
-        self._target = jax.device_put(target)
+        self._target = kept_ready(target)
         self._warmup, self._acceptance = warmup, np.float64(acceptance)
         self._chunks: list[list[dict[str, NDArray]]] = [[] for _ in streams]
-        self._chains = [
-            begin(self._target, *start, rng.integers(2**32, size=2, dtype=np.uint32), warmup=warmup)
+        calls = [
+            (self._target, *start, rng.integers(2**32, size=2, dtype=np.uint32))
             for start, rng in zip(starts, streams, strict=True)
         ]
+        self._chains = begin.each(calls, warmup=warmup)
 
     def run_to(
         self, draws: int, pool: Executor, report: Callable[[int, int], None]
@@ -50,7 +50,7 @@ class Chains:
     ) -> dict[str, NDArray]:
         while (done := CHUNK * len(self._chunks[0])) < total:
             report(done, total)
-            list(pool.map(self._advance, range(len(self._chains))))
+            self._advance(pool)
         report(total, total)
         return {
             key: np.stack(
@@ -59,8 +59,8 @@ class Chains:
             for key in self._chunks[0][0]
         }
 
-    def _advance(self, index: int) -> None:
-        self._chains[index], chunk = advance(
-            self._target, self._chains[index], self._acceptance, warmup=self._warmup
-        )
-        self._chunks[index].append(jax.device_get(chunk))
+    def _advance(self, pool: Executor) -> None:
+        calls = [(self._target, chain, self._acceptance) for chain in self._chains]
+        for index, (chain, chunk) in enumerate(advance.each(calls, pool, warmup=self._warmup)):
+            self._chains[index] = chain
+            self._chunks[index].append(jax.device_get(chunk))

@@ -13,6 +13,7 @@ from shiftbayes.errors import FitError
 from shiftbayes.inference.mixture import COMPONENTS, Mixture, mixture_of
 from shiftbayes.inference.surface import Ascent, Box
 from shiftbayes.inference.target import Target
+from shiftbayes.likelihood.batched import mapped
 from shiftbayes.likelihood.runtime import compiled
 from shiftbayes.model.age_rules import Floats
 from shiftbayes.model.candidates import explanations
@@ -48,7 +49,7 @@ class _Mode(NamedTuple):
 
 @compiled
 def _evaluate(target: Target, mixture: Mixture, points: Array) -> tuple[Array, tuple[Array, Array]]:
-    return jax.lax.map(target, points), jax.vmap(mixture.log_terms)(points)
+    return mapped(target, points), jax.vmap(mixture.log_terms)(points)
 
 
 def weigh(target: Target, mixture: Mixture, points: Floats) -> tuple[Floats, Floats, Floats]:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from shiftbayes.likelihood.batched import Batchable
 from shiftbayes.likelihood.runtime import compiled
 
 MAX_EVALUATIONS = 300
@@ -87,5 +88,5 @@ def _climb_each(likelihoods: Callable[[Array], Array], vectors: Array, tolerance
     return lax.map(lambda task: _climb(*task), (likelihoods, vectors, tolerances))
 
 
-climb = compiled(_climb)
+climb = Batchable(_climb)
 climb_each = compiled(_climb_each)

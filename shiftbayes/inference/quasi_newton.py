@@ -13,7 +13,8 @@ import jax
 import numpy as np
 
 from shiftbayes.inference.newton import Summit
-from shiftbayes.likelihood.runtime import compiled, in_float64
+from shiftbayes.likelihood.batched import Batchable, kept_ready
+from shiftbayes.likelihood.runtime import in_float64
 from shiftbayes.model.age_rules import Floats
 
 MOST_EVALUATIONS, MOST_TRIALS = 3000, 30
@@ -27,7 +28,7 @@ class _Place(NamedTuple):
     slopes: Floats
 
 
-@compiled
+@Batchable
 def _value_and_gradient(function: Callable[[Any], Any], point: Any) -> Any:
     value, gradient = jax.value_and_grad(function)(point)
     return jax.numpy.append(gradient, value)
@@ -36,7 +37,7 @@ def _value_and_gradient(function: Callable[[Any], Any], point: Any) -> Any:
 @in_float64
 def climb_kinked(function: Any, vectors: Floats, tolerance: float) -> Summit:
     """As `newton.climb`. It has converged when starting afresh gains less than `tolerance`."""
-    hill, tolerance = _Hill(jax.device_put(function), *vectors[1:]), max(tolerance, FINEST)
+    hill, tolerance = _Hill(kept_ready(function), *vectors[1:]), max(tolerance, FINEST)
     here = hill.at(np.clip(np.arcsinh(vectors[0] / vectors[3]), hill.lower, hill.upper))
     curvature, converged = np.zeros((len(here.position),) * 2), False
     while math.isfinite(here.value) and not converged and hill.evaluations < MOST_EVALUATIONS:

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from shiftbayes.inference.batches import MODELS_AT_ONCE, PointEstimate, maximize_many
+from shiftbayes.batching import batching_of_tasks
+from shiftbayes.inference.batches import PointEstimate, maximize_many
 from shiftbayes.inference.replicates import replicates_of, scenario_of
 from shiftbayes.model.model import Model
 from shiftbayes.tasks.packing import Task
 from shiftbayes.tasks.running import Runner
 from shiftbayes.tasks.shelf import Shelf
-
-COSTLY_BLOCK = 8  # replicates that count species, which are not batched and take seconds each
 
 
 def refits(
@@ -26,7 +25,8 @@ def refits(
 
     A tree depends only on the shelf's seed and on its own number.
     """
-    size = COSTLY_BLOCK if any(model.hidden_species for model in models) else MODELS_AT_ONCE
+    limits = batching_of_tasks()
+    size = limits.costly_models if any(model.hidden_species for model in models) else limits.models
     blocks = [range(replicates)[first : first + size] for first in range(0, replicates, size)]
     named = {f"{block.start}-{block.stop}": block for block in blocks}
 

@@ -38,10 +38,18 @@ class Program:
     @on_device
     @in_float64
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if (device := chosen().device).platform != "cpu":
-            return self.for_others(*args, **kwargs)
-        kept = kept_programs.folder and device == devices_of("cpu")[0]
-        return (self._kept if kept else self.for_cpu)(*args, **kwargs)
+        kept = kept_programs.folder and [chosen().running_on] == devices_of("cpu")[:1]
+        return (self._kept if kept else self._jitted())(*args, **kwargs)
+
+    @on_device
+    @in_float64
+    def memory(self, *args: Any, **kwargs: Any) -> int:
+        """The bytes that such a call needs, by the compiler's account."""
+        needs = self._jitted().lower(*args, **kwargs).compile().memory_analysis()
+        return needs.argument_size_in_bytes + needs.temp_size_in_bytes + needs.output_size_in_bytes
+
+    def _jitted(self) -> Any:
+        return self.for_cpu if chosen().running_on.platform == "cpu" else self.for_others
 
 
 def compiled(function: Callable[..., Any], *static_argnames: str) -> Callable[..., Any]:

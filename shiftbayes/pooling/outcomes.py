@@ -19,11 +19,6 @@ POOLED_DRAWS, POOLED_CURVES = 2**17, 2**12  # at most, from all trees together
 Outcome = dict[str, Any]
 
 
-def seed_of(seed: int, number: int) -> int:
-    """A tree's own, from its number in the file: neither thinning nor the worker matters."""
-    return int(np.random.SeedSequence([seed, number]).generate_state(1)[0] >> 1)
-
-
 def evenly(values: Any, most: int, phase: float = 0.5) -> Any:
     count = min(max(most, 1), len(values))
     return values[((np.arange(count) + phase) * len(values) / count).astype(int)]

@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from shiftbayes.batching import MOST_TIPS, batching_of_tasks
 from shiftbayes.devices import LARGE, choose, using
 from shiftbayes.errors import ConvergenceWarning, FitError, InputError, listing
 from shiftbayes.finding.search import search
 from shiftbayes.pooling.fitting_trees import FittingTrees
 from shiftbayes.pooling.matching import most_credible
 from shiftbayes.pooling.named_clades import MATCHES
-from shiftbayes.pooling.outcomes import evenly, outcome_of, seed_of
+from shiftbayes.pooling.outcomes import evenly, outcome_of
 from shiftbayes.pooling.pooled import pool
 from shiftbayes.pooling.question import Question
 from shiftbayes.pooling.survey import Survey
 from shiftbayes.pooling.tree_table import by_tree, spread_fields, verdict_of
 from shiftbayes.results.results import Results
+from shiftbayes.seeds import seed_of
 from shiftbayes.tasks.packing import Task
 from shiftbayes.tasks.running import Runner
 from shiftbayes.tasks.shelf import Checkpoint
@@ -90,7 +92,8 @@ def over_trees(
             if analysis is search:  # it may have been given more time
                 shelf.discard(n for n in places if n in shelf and _fault(shelf[n])[1])
             with using(choice_for(large=question.batched and len(places) >= LARGE["trees"])):
-                runner.run(list(places), task_of, shelf, "Trees")
+                most = min(batching_of_tasks().tasks, -(-MOST_TIPS // survey.tree(first).tips))
+                runner.run(list(places), task_of, shelf, "Trees", most if question.batched else 1)
             faults = {place: _fault(shelf[name]) for name, place in places.items()}
             if not (names := [name for name in places if not faults[places[name]][0]]):
                 raise FitError(f"No tree has a result. In the first: {faults[first][1]}")

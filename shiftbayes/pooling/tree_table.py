@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from shiftbayes.pooling.estimates import EVIDENCE
-from shiftbayes.pooling.outcomes import seed_of
 from shiftbayes.pooling.spread import Row, range_of
 from shiftbayes.pooling.survey import Survey
 from shiftbayes.pooling.tally import Tally
+from shiftbayes.seeds import seed_of
 
 Faults = Mapping[int, tuple[bool, str]]  # by place: whether it failed, and what is wrong
 _SPREAD = ("crown_age", "log_likelihood", "log_bayes_factor", "p_value", "shift_count")
