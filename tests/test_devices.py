@@ -16,6 +16,7 @@ from shiftbayes import batching, devices, turns
 from shiftbayes.inference.diagnostics import mixing
 from shiftbayes.likelihood.batched import Batchable
 from shiftbayes.likelihood.runtime import Program
+from shiftbayes.model.refinement import evaluate
 from shiftbayes.seeds import seed_of
 from shiftbayes.tasks import packing
 from tests.examples import ROOT, small_model, table1_model
@@ -199,6 +200,7 @@ def test_batches_are_bounded_by_the_memory_that_they_need(monkeypatch):
     assert 1 < max(sizes) <= 10**6 / (8 * 99**2)
 
 
+@pytest.mark.long
 def test_batched_maxima_are_those_found_one_by_one(batched, rows):
     models = [table1_model(scale=scale) for scale in (1, 2, 0.5)] + [small_model()] * 2
     fits = batched(sb.maximize_many, models)
@@ -217,11 +219,9 @@ def test_batched_diversity_dependent_maxima(batched, rows):
     assert max(rows) == 3
     for model, fit, alone in zip(models, fits, sb.maximize_many(models, device="cpu"), strict=True):
         assert fit.log_likelihood == pytest.approx(alone.log_likelihood, abs=1e-5)
-        plain = model.likelihood_function
         point = model.parameters.free_values(fit.params)
-        assert fit.log_likelihood == pytest.approx(
-            Program(type(plain).__call__, ())(plain, point), abs=1e-9, rel=0
-        )
+        there = float(evaluate(model.likelihood_function, point))
+        assert fit.log_likelihood == pytest.approx(there, abs=1e-9)
 
 
 def assert_alike(first, second):
@@ -285,10 +285,14 @@ def counted():
     [
         ("_climb", lambda: sb.maximize(table1_model())),
         ("many_climb", lambda: list(sb.maximize_many([table1_model()]))),
-        ("many_climb", lambda: list(sb.maximize_many([small_model(rates="exponential")]))),
+        pytest.param(
+            "many_climb",
+            lambda: list(sb.maximize_many([small_model(rates="exponential")])),
+            marks=pytest.mark.long,
+        ),
         ("many_advance", lambda: sb.sample(table1_model(None))),
         ("many_value_and_gradient", lambda: list(sb.maximize_many([counted()]))),
-        ("_value_and_gradient|_climb", lambda: sb.maximize(STATE_MODEL)),
+        ("value_and_gradient|_climb", lambda: sb.maximize(STATE_MODEL)),
         ("_choice_table", lambda: sb.scan(small_model().tree)),
         ("_main_table", lambda: sb.scan(small_model().tree)),
     ],

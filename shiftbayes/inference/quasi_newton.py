@@ -29,7 +29,7 @@ class _Place(NamedTuple):
 
 
 @Batchable
-def _value_and_gradient(function: Callable[[Any], Any], point: Any) -> Any:
+def value_and_gradient(function: Callable[[Any], Any], point: Any) -> Any:
     value, gradient = jax.value_and_grad(function)(point)
     return jax.numpy.append(gradient, value)
 
@@ -71,7 +71,7 @@ class _Hill:
 
     def at(self, position: Floats) -> _Place:
         self.evaluations += 1
-        found = np.asarray(_value_and_gradient(self._function, self.point(position)))
+        found = np.asarray(value_and_gradient(self._function, self.point(position)))
         if not np.isfinite(found).all():
             return _Place(position, -math.inf, np.zeros(len(position)))
         return _Place(position, found[-1], found[:-1] * self._scale * np.cosh(position))
