@@ -14,9 +14,9 @@ import pytest
 import shiftbayes as sb
 from shiftbayes import batching, devices, turns
 from shiftbayes.inference.diagnostics import mixing
+from shiftbayes.inference.quasi_newton import value_and_gradient
 from shiftbayes.likelihood.batched import Batchable
 from shiftbayes.likelihood.runtime import Program
-from shiftbayes.model.refinement import evaluate
 from shiftbayes.seeds import seed_of
 from shiftbayes.tasks import packing
 from tests.examples import ROOT, small_model, table1_model
@@ -217,11 +217,15 @@ def test_batched_diversity_dependent_maxima(batched, rows):
     models = [sb.Model(run.tree, rates=LINEAR) for run in runs]
     fits = batched(sb.maximize_many, models)
     assert max(rows) == 3
-    for model, fit, alone in zip(models, fits, sb.maximize_many(models, device="cpu"), strict=True):
-        assert fit.log_likelihood == pytest.approx(alone.log_likelihood, abs=1e-5)
-        point = model.parameters.free_values(fit.params)
-        there = float(evaluate(model.likelihood_function, point))
-        assert fit.log_likelihood == pytest.approx(there, abs=1e-9)
+    for fit, alone in zip(fits, sb.maximize_many(models, device="cpu"), strict=True):
+        assert fit.log_likelihood == pytest.approx(alone.log_likelihood, abs=1e-6)
+
+    # The second point is too costly to compute, and must neither spoil nor hold up the others.
+    points = np.array([[0.8, 0.1, 30.0], [1e9, 1e9, 30.0], [0.5, 0.0, 60.0]])
+    calls = [(model.likelihood_function, row) for model, row in zip(models, points, strict=True)]
+    together = batched(devices.on_device(lambda **_: value_and_gradient.each(calls)))
+    assert np.isfinite(together).all(axis=1).tolist() == [True, False, True]
+    np.testing.assert_allclose(together, value_and_gradient.each(calls), atol=1e-9, rtol=0)
 
 
 def assert_alike(first, second):

@@ -122,7 +122,8 @@ def condition_probability(
             return result + applied(merges, neighbours(chances, 0)[0], 0) if most_marks else result
 
         def step(_: Array, chances: Array) -> Array:
-            terms = effort.terms(jumps)
+            # Under `vmap` this runs even for a row that has no steps.
+            terms = effort.terms(jnp.where(affordable, jumps, 0.0))
             return apply_exponential(product, chances, terms, effort.longest(terms)) * jnp.exp(
                 -jumps
             )
