@@ -15,6 +15,7 @@ import shiftbayes as sb
 from shiftbayes import batching, devices, turns
 from shiftbayes.inference.diagnostics import mixing
 from shiftbayes.inference.quasi_newton import value_and_gradient
+from shiftbayes.inference.surface import Surface
 from shiftbayes.likelihood.batched import Batchable
 from shiftbayes.likelihood.runtime import Program
 from shiftbayes.seeds import seed_of
@@ -221,8 +222,8 @@ def test_batched_diversity_dependent_maxima(batched, rows):
         assert fit.log_likelihood == pytest.approx(alone.log_likelihood, abs=1e-6)
 
     # The second point is too costly to compute, and must neither spoil nor hold up the others.
-    points = np.array([[0.8, 0.1, 30.0], [1e9, 1e9, 30.0], [0.5, 0.0, 60.0]])
-    calls = [(model.likelihood_function, row) for model, row in zip(models, points, strict=True)]
+    points = np.array([[0.8, 0.1, 1 / 30], [1e9, 5e8, 1 / 30], [0.5, 0.0, 1 / 60]])
+    calls = [(Surface(one).likelihood, row) for one, row in zip(models, points, strict=True)]
     together = batched(devices.on_device(lambda **_: value_and_gradient.each(calls)))
     assert np.isfinite(together).all(axis=1).tolist() == [True, False, True]
     np.testing.assert_allclose(together, value_and_gradient.each(calls), atol=1e-9, rtol=0)
