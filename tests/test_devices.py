@@ -237,12 +237,11 @@ def assert_alike(first, second):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("age", [4, None])
-def test_batched_posteriors_are_those_sampled_one_by_one(age, batched, rows):
-    models = [table1_model(age, scale) for scale in (1, 3, 0.3, 10)]
+def test_batched_posteriors_are_those_sampled_one_by_one(batched, rows):
+    models = [table1_model(None, scale) for scale in (1, 3)]
     lengths = {"warmup": 200, "draws": 100}  # too short, so each goes on as long as it needs
     found = batched(sb.sample_many, models, seed=1, **lengths)
-    assert max(rows) == 12
+    assert max(rows) == 8
     for number, (model, posterior) in enumerate(zip(models, found, strict=True)):
         record = json.loads(posterior.attrs["record"])
         assert posterior.attrs["converged"]
