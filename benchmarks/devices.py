@@ -164,6 +164,7 @@ def main():
             ratio = f"{cpu.seconds / gpu.seconds:.3g}x ({job.target}x)"
             row += [gpu.device, f"{count:,}", f"{1e3 * gpu.seconds:.3g}", ratio, f"{gap:.1e}"]
         rows.append(row)
+        print(*row, sep=", ", file=sys.stderr)  # a long run may be cut short
     header = ["Job", "Models", "Two cores, ms each", "Python, ms each"]
     header += [
         "Device",
