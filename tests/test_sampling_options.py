@@ -84,7 +84,7 @@ def test_an_option_changes_only_the_backbone_of_a_model_file(run, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--sampling 60%", "such as 0.6"),
+        ("--sampling 0,6", "such as 0.6"),
         ("--sampling 0,6", "such as 0.6"),
         ("--sampling 60", r"\(0, 1\]"),
         ("--sampling absent.csv", "no such file"),

@@ -77,6 +77,11 @@ def test_every_trees_adjustments_are_counted(run, tmp_path):
     assert note in run("check sample.trees")
 
 
+@pytest.mark.parametrize("text", ["0.75", "75%", "3/4", "'75 %'"])
+def test_a_fraction_as_people_type_it(run, text):
+    assert run(f"fit small.nwk {FIXED} --sampling {text} --json")["settings"]["sampling"] == 0.75
+
+
 def test_one_tree_of_many_says_which(run):
     result = run(f"fit sample.trees {SHIFTED} --shift a,d@9 --tree 4 --json")
     model = sb.Model(sb.parse_tree(FORMS[3]), [sb.Shift(["a", "d"], 9)])

@@ -52,4 +52,4 @@ def report(
         redraw(results, folder, figures.lower(), **style)
     else:
         sb.save_results(results, out, overwrite=overwrite, figures=figures.lower(), **style)
-    print(f"Results are in {out or folder}: open report.html.")
+    print(f"Results are in {out or folder}, with {figures.upper()} figures: open report.html.")

@@ -48,11 +48,12 @@ def parse_fraction(text: str) -> Any:
         median_fraction(prior := parse_prior(text.strip()), "a sampling fraction")
         return prior
     try:
-        return float(text)
-    except ValueError:
+        part, divided, whole = re.sub(r"%$", "/100", text.strip()).partition("/")
+        return float(part) / float(whole if divided else 1)
+    except (ValueError, ZeroDivisionError):
         raise InputError(
-            f"A sampling fraction must be a number such as 0.6, or a prior such as 'Beta(12, 8)', "
-            f"not {text!r}."
+            "A sampling fraction must be a number such as 0.6, 60% or 87/89, or a prior such as "
+            f"'Beta(12, 8)', not {text!r}."
         ) from None
 
 

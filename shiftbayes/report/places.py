@@ -50,6 +50,8 @@ def findings(summary: Summary) -> list[str]:
         f"{claim(assured, what)}: the log Bayes factor over no shift is {factor:.2f} (numerical "
         f"error {summary['log_bayes_factor_error']:.2g})."
     )
+    if summary["method"] == "scan":
+        sentences[-1] += " Unlike a candidate's own, it pays for looking at every branch."
     if count := summary.get("shift_count"):
         sentences.append(
             f"The number of shifts has the posterior mean {count['estimate']:.3g}, and the 95% "
@@ -107,7 +109,7 @@ def _sensitivity(summary: Summary) -> Iterator[dict[str, str]]:
     for row in summary.get("shift_count", {}).get("sensitivity", ()):
         cells = {
             "--expected-shifts": f"{row['expected_shifts']:g}",
-            "posterior mean": "needs a run",
+            "posterior mean": "too far to reweight: needs a run",
         }
         if row["estimate"] is not None:
             cells["posterior mean"] = f"{row['estimate']:.3g}"
