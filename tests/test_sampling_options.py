@@ -85,7 +85,6 @@ def test_an_option_changes_only_the_backbone_of_a_model_file(run, tmp_path):
     ("options", "message"),
     [
         ("--sampling 0,6", "such as 0.6"),
-        ("--sampling 0,6", "such as 0.6"),
         ("--sampling 60", r"\(0, 1\]"),
         ("--sampling absent.csv", "no such file"),
         ("--sampling 0.5 --sampling 0.6", "twice"),
