@@ -64,7 +64,9 @@ class Averages:
             kept.append(_at(self._ages[name], own_ages, draws, np.nan))
         for name, curve in outcome["summary"].get("rate_posteriors", {}).items():
             for kind, beyond in (("posterior", 0.0), ("prior", np.nan)):
-                found = np.interp(self._grid(name), curve["values"], curve[kind], beyond, beyond)
+                values = curve["values"]
+                below = None if values[0] < values[-1] / 100 else beyond  # it may peak at zero
+                found = np.interp(self._grid(name), values, curve[kind], below, beyond)
                 self._moments["densities", name, kind].add(found)
         if diversity := outcome["summary"].get("diversity"):
             ages = np.array(self._shown["summary"]["diversity"]["ages"])
