@@ -82,6 +82,7 @@ def test_the_cetaceans_by_maximum_likelihood(run, published):
     assert "Log-likelihood -270.6228" in printed
 
 
+@pytest.mark.long
 def test_fixed_and_tied_rates_and_a_prior(run, tmp_path):
     options = ["--fix", "mu_M=0", "--tie", "lambda_S=lambda_M", "--tie", "mu_S=mu_M"]
     prior = ["--prior", "lambda_M=Gamma(2, rate=5)"]
@@ -94,6 +95,7 @@ def test_fixed_and_tied_rates_and_a_prior(run, tmp_path):
     assert rows["mu_S"] == {"estimate": 0, "fixed": True}
 
 
+@pytest.mark.long
 def test_the_demo_with_an_unusable_cache(run, tmp_path):
     unusable = str(tmp_path / "small.nwk" / "cache")
     places = dict.fromkeys(["SHIFTBAYES_CACHE", "XDG_CACHE_HOME", "MPLCONFIGDIR"], unusable)
@@ -101,6 +103,7 @@ def test_the_demo_with_an_unusable_cache(run, tmp_path):
     assert re.search(r"true value.*lambda_S +0\.9 .*Converged", printed, re.S)
 
 
+@pytest.mark.long
 def test_new_trees_seeds_and_processes_reuse_the_cache(run, tmp_path):
     cache, entries = tmp_path / "cache", []
     for seed, tree in [(1, TABLE1), (2, [DATA / "sim1000.nwk", "--shift", "S85,S15@8"])]:
@@ -124,6 +127,7 @@ def test_the_demos_tree_comes_from_the_simulator(run):
 SIMULATE = "simulate --lambda-M 0.4 --mu-M 0.1 --lambda-S 0.8 --mu-S 0.1 --shift-age 5 --seed 1"
 
 
+@pytest.mark.long
 def test_simulate_then_fit_as_advised(run):
     printed = run(
         *SIMULATE.split(), "--stem-age", 12, "--condition", "all", "--sampling", 0.8
@@ -195,6 +199,7 @@ def test_the_default_folder_is_always_new(run, tmp_path):
     assert (tmp_path / "shiftbayes-simulate-2" / "trees.nwk").exists()
 
 
+@pytest.mark.long
 def test_results_that_did_not_converge_have_status_3(run, tmp_path):
     assert "Not converged" in run("fit", *TABLE1, "--max-draws", 50, status=3).stdout
     assert json.loads((tmp_path / "shiftbayes-fit/result.json").read_text())["converged"] is False
@@ -212,6 +217,7 @@ def test_labels_stay_text(run, tmp_path):
     assert label in images(page)[0].itertext()
 
 
+@pytest.mark.long
 def test_the_test_command(run, tmp_path):
     options = ["--change", "speciation", "--replicates", 19, "--seed", 1]
     printed = run("test", *TABLE1, *options).stdout
@@ -236,6 +242,7 @@ def test_an_unnamed_lineage_and_a_predictive_check(run, tmp_path):
     assert len(images((tmp_path / "out/report.html").read_text(encoding="utf-8"))) >= 4
 
 
+@pytest.mark.long
 def test_an_uncorrected_fit_is_labelled_everywhere(run, tmp_path):
     options = ["--likelihood", "pass-up", "--bootstrap", 20, "--seed", 1, "--out", "out"]
     assert "UNCORRECTED" in run("fit", *TABLE1, *ML, *options).stdout
@@ -289,6 +296,7 @@ def test_a_curve_with_a_bootstrap_and_its_figure(run, tmp_path):
     assert "Extend the curve" in run("fit", TABLE1[0], *options[:2], status=2).stderr
 
 
+@pytest.mark.long
 def test_a_scan_and_its_files(run, tmp_path):
     (tmp_path / "odd.nwk").write_text(SMALL.replace("a:", "'=<b>a':"))
     result = json.loads(run("scan", "odd.nwk", "--sampling", 0.5, "--out", "out", "--json").stdout)
@@ -304,6 +312,7 @@ def test_a_scan_and_its_files(run, tmp_path):
     assert len(images(page)) >= 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 def test_a_search_goes_on_after_it_is_stopped(stop, run, tmp_path):

@@ -269,6 +269,7 @@ def test_batched_trees_keep_their_own_seeds_and_verdicts(batched, rows, tmp_path
     assert not short.summary["converged"]
 
 
+@pytest.mark.long
 def test_a_batched_scan(batched):
     tree = small_model().tree
     found, alone = batched(sb.scan, tree), sb.scan(tree)

@@ -44,6 +44,7 @@ def with_capacities(params, capacity):
     return params | {f"K_{name[3:]}": capacity for name in params if name.startswith("mu_")}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_reference_values(case):
     keys = ("condition", "rates", "missing", "likelihood", "stem_age", "shared_diversity")
@@ -65,6 +66,7 @@ def test_benchmark_values(tips, condition, request):
     assert model.log_likelihood(case["params"]) == expected
 
 
+@pytest.mark.long
 @pytest.mark.skipif(np.finfo(np.longdouble).maxexp < 2000, reason="no long doubles")
 def test_a_tree_on_which_q_spans_more_than_a_float():
     """Every term is positive, so the listed value, which is 0.73 lower, lacks some of them."""
@@ -82,6 +84,7 @@ def test_a_tree_on_which_q_spans_more_than_a_float():
     assert expected > case["log_likelihood"]["none"]
 
 
+@pytest.mark.long
 def test_a_larger_bound_is_never_worse_and_a_small_one_is_raised():
     model, case = bench_model(984, None, condition="none", hidden_species={"M": 32})
     point, exact = [list(case["params"].values())], case["log_likelihood"]["none"]
@@ -95,6 +98,7 @@ def test_a_larger_bound_is_never_worse_and_a_small_one_is_raised():
     assert model.log_likelihood(case["params"]) == pytest.approx(exact, abs=1e-7)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DIVERSITY_LAWS)
 def test_value_and_gradient_against_the_dense_exponential(name, float64):
     model = small_model(None, rates=name, sampling=0.7, condition="none")
@@ -112,6 +116,7 @@ def test_value_and_gradient_against_the_dense_exponential(name, float64):
     assert gradient[:-1].tolist() == pytest.approx([float(slopes[one]) for one in PARAMS], abs=1e-7)
 
 
+@pytest.mark.long
 def test_a_clade_wide_change_and_the_number_of_species(float64):
     params = {"lambda_M1": 0.5, "mu_M1": 0.1, "K_M1": 20, "lambda_M2": 0.9, "mu_M2": 0.3, "K_M2": 7}
     model = sb.Model(TREE, rates=LINEAR, epochs=[5], condition="none")
@@ -130,6 +135,7 @@ def test_a_clade_wide_change_and_the_number_of_species(float64):
     assert counts["lineages"][::30] == pytest.approx(counts["species"][::30]) == [2, 8]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DIVERSITY_LAWS)
 def test_constant_rates_are_the_limit_of_a_large_capacity(name):
     model, expected = small_model(rates=name), small_model().log_likelihood(RATES)
@@ -164,6 +170,7 @@ def test_every_question_has_that_limit(shifts, dependent, options):
     )
 
 
+@pytest.mark.long
 def test_that_limit_where_the_process_outgrows_the_grid():
     case = BENCH[984]
     model, _ = bench_model(984, None, condition="crown")
@@ -196,6 +203,7 @@ def test_the_conditioning_against_both_founders_numbers(name, float64):
     assert log_chance(shifts, "subclade", MAIN | pure_birth) == pytest.approx(expected, abs=1e-7)
 
 
+@pytest.mark.long
 def test_with_one_capacity_a_dummy_shift_is_neutral():
     """Eq. 24 holds again if the shifted species still competes with the rest."""
     ties = {"lambda_S": "lambda_M", "mu_S": "mu_M"}
@@ -209,6 +217,7 @@ def test_with_one_capacity_a_dummy_shift_is_neutral():
     assert abs(decoupled.log_likelihood(MAIN) - expected) > 0.01
 
 
+@pytest.mark.long
 def test_counts_of_missing_species_add_up_to_a_fraction():
     options = {"condition": "none", "hidden_species": 64}
     logs = [small_model(missing=m, **options).log_likelihood(RATES) for m in range(1, 31)]
@@ -220,6 +229,7 @@ def test_counts_of_missing_species_add_up_to_a_fraction():
     )
 
 
+@pytest.mark.long
 def test_a_function_of_your_own():
     def falling(n, top, room):
         return top * jnp.maximum(1 - n / room, 0)
@@ -238,6 +248,7 @@ def test_a_function_of_your_own():
         )
 
 
+@pytest.mark.long
 def test_the_traceable_likelihood_checks_itself(float64):
     model = sb.Model(TREE, rates=LINEAR, hidden_species=32, condition="none")
     rows = np.array(
@@ -296,6 +307,7 @@ def test_a_bound_does_not_keep_its_shift_in_the_model():
     assert model.replace(shifts=[], condition="crown").hidden_species == {"M": 128}
 
 
+@pytest.mark.long
 def test_histories_that_fill_a_distant_capacity_are_not_missed(float64):
     """Bounds from 56 to 100 all give one value, which is 64 too low."""
     tree = sb.parse_tree("((a:29,b:29):1,(c:29,d:29):1);")
@@ -306,6 +318,7 @@ def test_histories_that_fill_a_distant_capacity_are_not_missed(float64):
     assert float(model.jax_log_likelihood(params)) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["linear_speciation", "power_speciation", "linear_extinction"])
 def test_a_bound_that_passes_its_check_is_enough(name):
     rng, passed = np.random.default_rng(1), 0
@@ -330,6 +343,7 @@ def test_a_bound_that_passes_its_check_is_enough(name):
     assert passed > 5
 
 
+@pytest.mark.long
 def test_a_shared_capacity_on_a_large_tree():
     case = BENCH[984]
     model, _ = bench_model(
@@ -339,6 +353,7 @@ def test_a_shared_capacity_on_a_large_tree():
     assert value == pytest.approx(case["log_likelihood"]["none"], abs=1e-5)
 
 
+@pytest.mark.long
 def test_a_function_of_your_own_can_be_traced(float64):
     law = sb.DiversityFunction(lambda n, top: top / n, {"top": (0, 5)})
     model = sb.Model(TREE, rates={"lambda": law}, condition="none")

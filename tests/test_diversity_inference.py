@@ -82,6 +82,7 @@ def test_the_conditioning_of_a_power_law_against_unconditioned_runs(name):
     assert abs(z_of_mean(met, expected)).max() < MAX_Z
 
 
+@pytest.mark.long
 def test_the_maximum_for_the_cetaceans(whales):
     model = sb.Model(whales, [sb.Shift(DOLPHINS, 14.3211)], rates=LINEAR, condition="all")
     best = sb.maximize(model)
@@ -90,6 +91,7 @@ def test_the_maximum_for_the_cetaceans(whales):
     assert [best.params["K_M"], best.params["K_S"]] == pytest.approx([77.5, 42.4], abs=0.2)
 
 
+@pytest.mark.long
 def test_a_maximum_on_a_kink_and_its_profile():
     """Without extinction, the likelihood rises with K until K is the number of tips."""
     tree = sb.parse_tree("(((a:8,b:8):1,(c:7,d:7):2):1,((e:6,f:6):2.5,g:8.5):1.5);")
@@ -121,6 +123,7 @@ def test_a_power_law_that_runs_to_no_extinction(whales):
     assert best.intervals["mu_S"][0] == 0 < best.params["mu_S"] < 1e-6
 
 
+@pytest.mark.long
 def test_a_tree_that_speeds_up_has_no_capacity():
     tree = sb.parse_tree(
         "((((a:1,b:1):1,c:2):1,(d:0.5,e:0.5):2.5):7,((f:0.3,g:0.3):1.2,h:1.5):8.5);"
@@ -174,6 +177,7 @@ def test_a_prior_that_leaves_no_room_for_the_tree():
         sb.sample(model, priors={"K_M": dist.Uniform(1, 6)})
 
 
+@pytest.mark.long
 def test_sampling_raises_a_bound_that_is_too_small():
     model = sb.Model(
         TREE, rates=LINEAR, sampling=0.3, hidden_species=32, fixed={"mu_M": 0, "K_M": 45}

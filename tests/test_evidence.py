@@ -34,10 +34,12 @@ def test_against_quadrature(make):
     assert_equal_to(sb.marginal_likelihood(make(), seed=1), log_evidence(make()))
 
 
+@pytest.mark.long
 def test_the_cetaceans_against_quadrature(dolphins):
     assert_equal_to(sb.marginal_likelihood(dolphins, seed=1), log_evidence(dolphins))
 
 
+@pytest.mark.long
 def test_the_plants_against_quadrature(plants):
     node, tips = clade_near(plants, 300)
     model = sb.Model(plants, [sb.Shift(tips, plants.ages[node] + 1e-3)], sampling=0.06)
@@ -51,12 +53,14 @@ def test_the_plants_against_quadrature(plants):
     assert_equal_to(sb.marginal_likelihood(model, seed=1), expected)
 
 
+@pytest.mark.long
 def test_an_unknown_age_against_quadrature():
     ages, weights = gauss_legendre([1, 2, 3, 4, 6], 3)
     expected = logsumexp([log_evidence(small_model(age)) for age in ages], b=weights / 5)
     assert_equal_to(sb.marginal_likelihood(small_model(None), seed=1), expected)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("prior", "width", "twin"),
     [
@@ -78,6 +82,7 @@ def test_an_improper_prior_is_refused():
         sb.marginal_likelihood(small_model(), priors={"mu_S": improper})
 
 
+@pytest.mark.long
 def test_the_bayes_factor_and_the_ratio_of_a_test():
     model = table1_model()
     tested = sb.test(model, replicates=0, seed=1)
@@ -99,6 +104,7 @@ def test_the_bayes_factor_and_the_ratio_of_a_test():
     assert table[0]["log_bayes_factor"] == 0 > table[1]["log_bayes_factor"]
 
 
+@pytest.mark.long
 def test_another_tree_seed_and_fraction_compile_nothing(compilations):
     for seed, model in enumerate([small_model(), table1_model(sampling=0.7)]):
         compilations.clear()
@@ -106,6 +112,7 @@ def test_another_tree_seed_and_fraction_compile_nothing(compilations):
     assert not compilations
 
 
+@pytest.mark.long
 def test_the_dolphins_shifted(whales):
     tested = sb.test(sb.Model(whales, [sb.Shift(DOLPHINS, 14.3)]), replicates=19, seed=1)
     assert tested.converged

@@ -139,6 +139,7 @@ def test_corners_against_mpmath(corner, float64):
         assert gradient == pytest.approx(slopes[condition], rel=1e-8, abs=1e-8)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("condition", CONDITIONS)
 def test_gradient_and_hessian_against_finite_differences(condition, float64):
     model = table1_model(age=None, condition=condition, sampling=0.6)

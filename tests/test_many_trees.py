@@ -171,6 +171,7 @@ def test_a_tree_without_the_clade_is_left_out_and_counted(tips):
     assert sorted(supports.values())[:3] == pytest.approx([1 / 3, 1 / 3, 1])
 
 
+@pytest.mark.long
 def test_what_a_name_spans_can_be_taken_in_its_place():
     trees, shift = list(map(sb.parse_tree, FORMS)), sb.Shift(["a", "d"])
     fixed = {"lambda_M": 0.3, "mu_M": 0.1, "lambda_S": 0.4, "mu_S": 0.1}
@@ -255,6 +256,7 @@ def test_one_unconverged_tree_fails_the_verdict():
     assert set(pooled.trees["status"]) == {"not converged"}
 
 
+@pytest.mark.long
 def test_scans_are_pooled_by_clade():
     fast = sb.read_tree(DATA.parent.parent / "shiftbayes/demo/trees.nwk")
     # The same shape with its labels turned round has the shift on a clade of other tips.
@@ -279,6 +281,7 @@ def test_scans_are_pooled_by_clade():
     assert pooled.branches["support"][node] == pytest.approx(2 / 3)
 
 
+@pytest.mark.long
 def test_few_curves_from_each_of_many_scans_give_the_whole_posterior(monkeypatch):
     tree, rng = sb.parse_tree(SMALL), np.random.default_rng(1)
     single, count = sb.results_of(sb.scan(tree)), 256
@@ -290,6 +293,7 @@ def test_few_curves_from_each_of_many_scans_give_the_whole_posterior(monkeypatch
         assert pooled["speciation"][end][-1] == pytest.approx(curve[-1], rel=0.15)
 
 
+@pytest.mark.long
 def test_an_unnamed_lineage_is_pooled_by_clade():
     trees, shift = list(map(sb.parse_tree, FORMS)), sb.Shift(lineage="any", age=7)
     fixed = {"lambda_M": 0.3, "mu_M": 0.1, "lambda_S": 0.4, "mu_S": 0.1}
@@ -320,6 +324,7 @@ def test_searches_and_tests_are_pooled():
     )
 
 
+@pytest.mark.long
 def test_memory_does_not_grow_with_the_trees(tmp_path):
     def peak(trees):
         (tmp_path / "sample.trees").write_text((DATA / "sim1000.nwk").read_text() * trees)

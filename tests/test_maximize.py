@@ -67,6 +67,7 @@ def test_maxima_and_intervals_against_scipy(replicate):
                 assert fall == pytest.approx(HALF_CHI_SQUARED, abs=1e-4)
 
 
+@pytest.mark.long
 def test_an_unknown_age_against_a_grid_of_known_ones():
     tree = sb.read_tree(DATA / "sim30.nwk")
     model = sb.Model(tree, [sb.Shift(["S1", "S2"])], condition="all")
@@ -85,6 +86,7 @@ def test_an_unknown_age_against_a_grid_of_known_ones():
         assert best.log_likelihood - profile == pytest.approx(HALF_CHI_SQUARED, abs=1e-3)
 
 
+@pytest.mark.long
 def test_tied_rates():
     model = table1_model(tied={"mu_S": "mu_M"})
     best = sb.maximize(model)

@@ -60,6 +60,7 @@ print(state() == before, jax.numpy.ones(1).dtype)
     assert python("-c", script).split() == ["True", "float32"]
 
 
+@pytest.mark.long
 def test_the_example_model(tmp_path):
     printed = python(ROOT / "models" / "single_shift.py", cwd=tmp_path)
     lower, upper = map(float, re.search(r"95% interval (\S+) to (\S+)", printed).groups())

@@ -55,6 +55,7 @@ def test_each_law_against_the_differential_equations():
     assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.long
 def test_a_narrow_pulse_is_resolved_by_refining():
     pulse = sb.RateFunction(
         lambda age, size: size * jnp.exp(-(((age - 5) / 0.1) ** 2)), {"size": (0, 20)}
@@ -90,6 +91,7 @@ def test_breaks_on_a_large_tree_lose_nothing():
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "rates", [RATES, {"lambda_M": 40, "mu_M": 39.5, "lambda_S": 0.1, "mu_S": 90}]
 )
@@ -100,6 +102,7 @@ def test_no_slope_or_a_flat_curve_gives_constant_rates(rates):
     assert [level, flat] == pytest.approx([expected] * 2, abs=1e-9)
 
 
+@pytest.mark.long
 @settings(max_examples=15)
 @given(
     st.floats(0.1, 9.9), st.floats(0.05, 1), st.floats(-0.3, 0.3), st.floats(0, 0.6), st.booleans()
@@ -113,6 +116,7 @@ def test_eq_24_holds_when_rates_vary(age, sampling, slope, extinction, curve):
     assert shifted.log_likelihood(main | dummy) == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.long
 def test_gradients(float64):
     likelihood = small_model(
         None, rates={"lambda": ZIGZAG, "mu": "exponential"}
@@ -122,6 +126,7 @@ def test_gradients(float64):
     assert value_and_gradient(point, likelihood)[1] == pytest.approx(expected, rel=1e-6, abs=1e-6)
 
 
+@pytest.mark.long
 def test_the_maximum_of_pure_birth_in_two_epochs():
     tree = table1_model().tree
     best = sb.maximize(sb.Model(tree, epochs=[3], fixed={"mu_M1": 0, "mu_M2": 0}))
@@ -252,6 +257,7 @@ def test_a_slope_that_could_be_anything_limits_nothing(whales):
     assert found.intervals["mu_slope_M"] == (-np.inf, np.inf)
 
 
+@pytest.mark.long
 def test_trees_of_like_age_share_a_curves_program(compilations):
     ages = np.linspace(0, 20, 201)
     params = {"lambda_M": 0.4, "lambda_slope_M": 0.3, "mu_M": 0.1}
@@ -274,6 +280,7 @@ def test_smoothing_averages_over_time():
     assert curve.values[2:-2] == pytest.approx(curve.ages[2:-2], abs=1e-9)
 
 
+@pytest.mark.long
 def test_the_temperature_record_drives_the_cetaceans(whales, published):
     curve = sb.read_curve(published("paleotemperature.txt"))
     best = sb.maximize(sb.Model(whales, rates={"lambda": curve}, fixed={"mu_M": 0}))

@@ -13,6 +13,7 @@ from shiftbayes.inference.likelihood_ratio import likelihood_ratio
 from tests.examples import RATES, small_model, table1_model
 
 
+@pytest.mark.long
 def test_a_batch_gives_what_single_fits_do():
     runs = [
         sb.simulate(RATES, crown_age=9, shift_age=3, condition="all", seed=1, replicate=n)
@@ -30,6 +31,7 @@ def test_a_batch_gives_what_single_fits_do():
     assert unidentified
 
 
+@pytest.mark.long
 def test_the_bootstrap_of_pure_birth_against_a_closed_form():
     tree = sb.simulate({"lambda_M": 0.25, "mu_M": 0}, crown_age=10, seed=2).tree
     found = sb.bootstrap(sb.Model(tree, fixed={"mu_M": 0}), replicates=2000, seed=1)
@@ -46,6 +48,7 @@ def test_the_bootstrap_of_pure_birth_against_a_closed_form():
     assert np.mean((lower <= estimates) & (estimates <= upper)) == pytest.approx(0.95, abs=0.002)
 
 
+@pytest.mark.long
 def test_p_values_are_uniform_under_a_dummy_shift():
     """A quick version of the check in calibration/."""
     dummy = {"lambda_M": 0.4, "mu_M": 0.1, "lambda_S": 0.4, "mu_S": 0.1}
@@ -57,6 +60,7 @@ def test_p_values_are_uniform_under_a_dummy_shift():
     assert np.mean(p_values) == pytest.approx(0.55, abs=4 * math.sqrt(0.0825 / 80))
 
 
+@pytest.mark.long
 def test_an_unknown_age_has_a_p_value_where_the_null_is_flat_in_it():
     dummy = {"lambda_M": 0.3, "mu_M": 0.05, "lambda_S": 0.3, "mu_S": 0.05}
     run = sb.simulate(dummy, crown_age=10, shift_age=5, seed=1)
@@ -66,6 +70,7 @@ def test_an_unknown_age_has_a_p_value_where_the_null_is_flat_in_it():
     assert (ratio.replicates, ratio.fault) == (19, "")
 
 
+@pytest.mark.long
 def test_trees_too_large_to_simulate_give_no_p_value():
     model = small_model(fixed={"lambda_M": 3, "mu_M": 0})
     ratio = likelihood_ratio(hypotheses(model, "both"), 10, 1)
@@ -73,6 +78,7 @@ def test_trees_too_large_to_simulate_give_no_p_value():
     assert "too large" in ratio.fault
 
 
+@pytest.mark.long
 def test_the_predictive_check_passes_the_truth_and_catches_a_misfit():
     model = table1_model()
     check = sb.posterior_predictive(model, sb.sample(model, seed=1), replicates=400, seed=1)
@@ -89,6 +95,7 @@ def test_the_predictive_check_passes_the_truth_and_catches_a_misfit():
     assert min(check["lineages"]["tail"]) < 0.01
 
 
+@pytest.mark.long
 def test_a_likelihood_without_an_upper_bound_gives_no_estimate():
     """The D-E likelihood counts every hidden species, so on two tips it grows with turnover."""
     tree = sb.parse_tree("((a:1,b:1):9,c:10);")

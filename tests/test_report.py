@@ -156,6 +156,7 @@ def test_drawing_saved_results_needs_no_jax(early, tmp_path):
     assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == ["False", "False"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [

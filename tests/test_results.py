@@ -148,6 +148,7 @@ def test_what_a_maximum_leaves_unknown_spoils_nothing_else():
     assert row["net"] == {"estimate": params["lambda_S1"] - params["mu_S1"]}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("named", "lineage"),
     [([], "any"), pytest.param([sb.Shift(FG, 3)], "observed", marks=pytest.mark.long)],
@@ -270,6 +271,7 @@ def test_a_tip_of_known_state_has_that_states_posterior():
     assert np.isnan(unknown.tips["speciation"]).tolist() == (unknown.tips["state"] != "1").tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "options",
     [{"stem_age": 13}, pytest.param({"sampling": CLADES}, marks=pytest.mark.long)],
@@ -324,6 +326,7 @@ def test_a_scan_against_weighted_draws_from_the_prior(options):
         assert density["prior"] == pytest.approx(lognorm.pdf(values, SPREAD, scale=MEDIANS[name]))
 
 
+@pytest.mark.long
 def test_a_searchs_supported_shifts_are_its_regimes():
     search = sb.search(TREE, prior_only=True, seed=1)
     chosen = [(AB, True), (["c", "d"], False), (AD, True)]

@@ -57,6 +57,7 @@ def test_the_cetaceans_against_quadrature(dolphins):
     assert_converged_and_equal_to_quadrature(dolphins)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [100, 3000])
 def test_the_plants_against_quadrature(plants, size):
     node, tips = clade_near(plants, size)
@@ -64,6 +65,7 @@ def test_the_plants_against_quadrature(plants, size):
     assert_converged_and_equal_to_quadrature(sb.Model(plants, [sb.Shift(tips, age)], sampling=0.06))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("free_rate", [True, False])
 def test_an_unknown_age_against_quadrature(free_rate):
     fixed = {name: rate for name, rate in RATES.items() if not (free_rate and name == "lambda_S")}
@@ -96,6 +98,7 @@ def test_a_conjugate_prior_gives_the_known_posterior():
     assert priors == {"lambda_M": "Gamma(concentration=2, rate=5)"}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("prior", "twin"),
     [
@@ -174,6 +177,7 @@ def test_divergences_start_it_again_with_shorter_steps(monkeypatch):
     assert (sampler["acceptance"], sampler["divergences"]) == (0.95, 0)
 
 
+@pytest.mark.long
 def test_an_improper_prior_keeps_its_bounds_and_an_improper_posterior_fails():
     model = small_model(tips="e", fixed={"lambda_M": 0.4, "mu_M": 0.1, "lambda_S": 0.6})
     bounded = dist.ImproperUniform(dist.constraints.interval(0.2, 0.4), (), ())

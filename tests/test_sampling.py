@@ -100,6 +100,7 @@ def test_a_polytomy_at_the_crown():
     assert model.log_likelihood(RATES) == pytest.approx(twin(model, RATES), abs=1e-9)
 
 
+@pytest.mark.long
 def test_rates_that_vary():
     laws = {"lambda": "exponential", "mu_M": sb.Piecewise([3.5])}
     model = sb.Model(TREE, [ON_STEM], sampling=CLADES, condition="none", rates=laws)
@@ -115,6 +116,7 @@ def test_rates_that_vary():
     assert model.log_likelihood(params) == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.long
 def test_a_curve_and_a_function_of_your_own():
     ages, heights = np.linspace(0, 10, 11), np.arange(11) % 3
     laws = {"lambda_M": sb.Curve(ages, heights), "mu_M": sb.RateFunction(pulse, {"top": (0, 1)})}
@@ -130,6 +132,7 @@ def test_a_curve_and_a_function_of_your_own():
     assert model.log_likelihood(params | {"age_S": 2.5}) == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("sparsest", [0.1, 0.002])
 def test_a_large_tree_is_gridded_without_loss(sparsest):
     tree = sb.read_tree(DATA / "sim5000.nwk")
@@ -143,6 +146,7 @@ def test_a_large_tree_is_gridded_without_loss(sparsest):
         assert value == pytest.approx(twin(model, rates, ages={"S": age}), abs=1e-6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "shifts",
     [[], [INSIDE], [ON_STEM, sb.Shift("h", 3.5)], [sb.Shift(lineage="any", age=2.5)]],
@@ -166,6 +170,7 @@ def test_equal_fractions_are_one_fraction(shifts):
     assert found == pytest.approx([expected] * 3, abs=1e-10)
 
 
+@pytest.mark.long
 def test_swapping_children_changes_nothing():
     tree = sb.read_tree(DATA / "table1.nwk")
     sampling = random_clades(tree, 12, 0.02)
@@ -178,6 +183,7 @@ def test_swapping_children_changes_nothing():
         assert found == pytest.approx(expected, abs=1e-10)
 
 
+@pytest.mark.long
 def test_an_unnamed_lineage_is_the_sum_over_named_ones():
     crossing = (["a", "b"], "c", "d", "e", ["f", "g"], "h")
     named = [
@@ -188,12 +194,14 @@ def test_an_unnamed_lineage_is_the_sum_over_named_ones():
     assert model.log_likelihood(RATES) == pytest.approx(logsumexp(named), abs=1e-10)
 
 
+@pytest.mark.long
 def test_a_dummy_shift_on_any_lineage_changes_nothing():
     dummy = sb.Model(TREE, [sb.Shift(lineage="any", age=2.5)], sampling=CLADES)
     found = dummy.log_likelihood(MAIN | {"lambda_S": 0.4, "mu_S": 0.1})
     assert found == pytest.approx(sb.Model(TREE, sampling=CLADES).log_likelihood(MAIN), abs=1e-10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("extinction", [0.0, 0.2])
 def test_gradients(extinction, float64):
     clades = [replace(CLADES.clades[0], fraction=dist.Beta(2, 2)), *CLADES.clades[1:]]
@@ -205,6 +213,7 @@ def test_gradients(extinction, float64):
     )
 
 
+@pytest.mark.long
 def test_a_regime_that_hides_next_to_nothing(float64):
     tree = sb.read_tree(DATA / "sim5000.nwk")
     rng, tops = np.random.default_rng(1), tree.ages[tree.parents]
@@ -245,6 +254,7 @@ def test_fractions_that_differ_by_rounding():
     assert sb.Model(TREE, sampling=sampling).log_likelihood(MAIN) == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_the_null_keeps_a_shifts_own_fraction():
     model = sb.Model(TREE, [sb.Shift(lineage="any", age=2.5, sampling=0.05)])
     null = hypotheses(model, "both").null
@@ -263,6 +273,7 @@ def test_stadlers_transformation_keeps_the_likelihood():
         sb.equivalent_rates(0.5, 0.1, 0.2)
 
 
+@pytest.mark.long
 def test_a_nested_shift_keeps_its_parents_fraction():
     outer = replace(ABOVE, sampling=0.2)
     found, expected = (
@@ -272,6 +283,7 @@ def test_a_nested_shift_keeps_its_parents_fraction():
     assert found == expected
 
 
+@pytest.mark.long
 def test_a_regimes_own_fraction_where_species_are_counted():
     shifts = [replace(ABOVE, sampling=0.5)]
     counted = sb.Model(TREE, shifts, sampling=0.9, rates={"S": "linear_speciation"})
@@ -279,6 +291,7 @@ def test_a_regimes_own_fraction_where_species_are_counted():
     assert counted.log_likelihood(RATES | {"K_S": math.inf}) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.long
 def test_the_mean_score_is_zero_with_a_regimes_own_fraction(float64):
     scores = []
     for number in range(400):
@@ -321,6 +334,7 @@ def test_replicates_have_named_clades_of_their_own():
         assert again.lineages.named_clades
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("lowest", [0, 0.4])
 def test_the_jacobian_along_a_fractions_ridge(lowest, float64):
     tree = sb.read_tree(DATA / "sim1000.nwk")
@@ -335,6 +349,7 @@ def test_the_jacobian_along_a_fractions_ridge(lowest, float64):
         assert log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-5)
 
 
+@pytest.mark.long
 def test_an_uncertain_fraction_against_quadrature():
     tree = sb.read_tree(DATA / "table1.nwk")
     model = sb.Model(tree, sampling=dist.Beta(2, 2))

@@ -126,6 +126,7 @@ def test_a_searchs_model_file_keeps_the_clades(tmp_path):
     assert found["sampling"].backbone == CLADES.backbone
 
 
+@pytest.mark.long
 def test_a_posterior_with_an_uncertain_clade_and_its_report(run, tmp_path):
     options = "--sampling bamm.txt --sampling 'F=Beta(2,20)' --predictive 20 --seed 1 --out out"
     printed = run(f"fit small.nwk {options}")

@@ -13,6 +13,7 @@ from tests.examples import CLADES, DATA, DOLPHINS, SMALL, random_clades, read_wi
 TREE = sb.parse_tree(SMALL)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "options",
     [
@@ -92,6 +93,7 @@ def test_the_dolphins(whales):
     assert found.model().shifts[0].size == 35
 
 
+@pytest.mark.long
 def test_neither_the_unit_of_time_nor_the_order_of_children_matters():
     tree = sb.read_tree(DATA / "sim30.nwk")
     other = read_with_children_shuffled(DATA / "sim30.nwk", np.random.default_rng(1))
@@ -130,6 +132,7 @@ def test_bad_settings(method, options, message):
         getattr(sb, method)(TREE, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["scan", "search"])
 @pytest.mark.parametrize("named", [False, True], ids=["even", "named clades"])
 @pytest.mark.filterwarnings("ignore::shiftbayes.ConvergenceWarning")

@@ -34,6 +34,7 @@ def named_clades():
     return [*random_clades(tree, 40, 0.02).clades, sb.Clade(tips_of(tree, 1), 0.01)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "sizes"),
     [
@@ -102,6 +103,7 @@ def test_up_to_two_shifts_against_enumeration(long_chains):
         assert_mean(has_shift(found, node), expected)
 
 
+@pytest.mark.long
 def test_the_prior_favours_branches_that_stand_for_many_species(long_chains):
     found = sb.search(TREE, priors=PRIORS, sampling=CLADES, prior_only=True, max_shifts=1, seed=1)
     for count, expected in enumerate(found.shift_count["prior"]):
@@ -112,6 +114,7 @@ def test_the_prior_favours_branches_that_stand_for_many_species(long_chains):
     assert found.setting.shares[-1] > 1.5 * even[-1]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("bridge", "clades"), [(False, False), (True, False), (True, True)])
 def test_limited_to_one_shift_it_agrees_with_scan(bridge, clades, monkeypatch):
     monkeypatch.setattr(bayes_factor, "GOOD_ENOUGH", 0 if bridge else np.inf)
@@ -128,6 +131,7 @@ def test_limited_to_one_shift_it_agrees_with_scan(bridge, clades, monkeypatch):
         assert_mean(has_shift(found, node), chances[node])
 
 
+@pytest.mark.long
 def test_a_shift_so_strong_that_no_draw_lacks_it():
     truth = {"lambda_M": 0.15, "mu_M": 0.02, "lambda_S": 2.5, "mu_S": 0.2}
     run = sb.simulate(truth, crown_age=20, shift_age=2, seed=2)
@@ -150,6 +154,7 @@ def test_a_cap_that_leaves_room_for_the_stronger_of_two_shifts_only():
     assert found.log_bayes_factor == pytest.approx(exact.log_bayes_factor, abs=MAX_Z * error)
 
 
+@pytest.mark.long
 def test_averaged_rates_against_a_walk_along_every_branch():
     found = sb.search(TREE, stem_age=12, expected_shifts=3, seed=1)
     tables, tops = found.draws.tables, np.append(12, TREE.ages[TREE.parents[1:]])
@@ -181,6 +186,7 @@ def test_averaged_rates_against_a_walk_along_every_branch():
     assert band == pytest.approx([np.mean(means), *np.quantile(means, [0.025, 0.975])])
 
 
+@pytest.mark.long
 def test_the_dolphins_and_their_model(whales):
     found = sb.search(whales, seed=1)
     assert found.candidates[0].tips == list(DOLPHINS)

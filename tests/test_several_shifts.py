@@ -42,6 +42,7 @@ def test_eq_c11_summed_literally():
     assert model.log_likelihood(rates_for(model)) == pytest.approx(expected, abs=1e-10)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("main", [MAIN, (0.25, 0.0), (0.2, 0.2), (0.1, 0.5)])
 @pytest.mark.parametrize("sampling", [1.0, SAMPLING])
 @pytest.mark.parametrize("condition", ["none", "subclade", "all"])
@@ -63,6 +64,7 @@ def test_nested_shifts_against_species_counts(main, sampling, condition):
     assert model.log_likelihood(rates_for(model, main)) == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("count", "main"), [(36, (0.25, 0.1)), (70, (0.3, 0.05)), (100, (0.1, 0.0))]
 )
@@ -81,6 +83,7 @@ def test_the_conditioning_of_many_shifts(count, main):
     assert found == pytest.approx(expected, abs=1e-8)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("condition", ["subclade", "all"])
 def test_one_shift_by_the_method_for_several_on_a_huge_tree(plants, condition, float64):
     node, tips = clade_near(plants, 3000)
@@ -100,6 +103,7 @@ def test_one_shift_by_the_method_for_several_on_a_huge_tree(plants, condition, f
         )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("extinction", [0.0, 0.2, 0.3, 0.6])
 def test_gradients_with_unknown_ages(extinction, float64):
     shifts = [sb.Shift(["a", "c"]), sb.Shift("h"), sb.Shift("a"), sb.Shift("e")]
@@ -122,6 +126,7 @@ def test_unknown_ages_equal_known_ones_in_any_order():
         assert sb.Model(TREE, shifts[::-1]).log_likelihood(rates) == pytest.approx(value, abs=1e-10)
 
 
+@pytest.mark.long
 def test_both_crown_branches_and_two_shifts_on_one_branch():
     shifts = [sb.Shift(["a", "e"], 9), sb.Shift(["f", "h"], 5), sb.Shift(["f", "h"], 8)]
     model = sb.Model(TREE, shifts, sampling=SAMPLING)
@@ -137,6 +142,7 @@ def test_both_crown_branches_and_two_shifts_on_one_branch():
     assert found == pytest.approx(expected - np.log(chance), abs=1e-9)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("age", [5.0, 0.7])
 def test_an_unnamed_shift_beside_a_named_one(age):
     named = sb.Shift(["a", "b"], 2.5)
@@ -202,6 +208,7 @@ def test_names_are_distinct():
         sb.Model(TREE, [sb.Shift("a", 0.5, name="S2"), sb.Shift("h", 1)])
 
 
+@pytest.mark.long
 def test_the_program_does_not_grow_with_the_shifts(float64):
     tree = sb.simulate({"lambda_M": 0.45, "mu_M": 0}, crown_age=10, seed=3).tree
 

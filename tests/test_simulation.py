@@ -27,6 +27,7 @@ def z_of_mean(values, expected=0.0):
     return (values.mean(axis=0) - expected) / values.std(axis=0, ddof=1) * np.sqrt(len(values))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("sampling", "stem_age"), [(1.0, None), (0.4, None), (0.7, 10.0)])
 @pytest.mark.parametrize("condition", ["crown", "subclade", "all"])
 def test_the_mean_score_is_zero(condition, sampling, stem_age, float64):
@@ -41,6 +42,7 @@ def test_the_mean_score_is_zero(condition, sampling, stem_age, float64):
     assert abs(z).max() < MAX_Z
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("lineage", "condition"), [("any", "crown"), ("observed", "subclade"), ("observed", "all")]
 )
@@ -54,6 +56,7 @@ def test_the_mean_score_is_zero_when_the_lineage_is_not_named(lineage, condition
     assert abs(z).max() < MAX_Z
 
 
+@pytest.mark.long
 def test_the_score_test_rejects_the_uncorrected_likelihood(float64):
     origin = {"crown_age": 10, "shift_age": 4}
     runs = (sb.simulate(PARAMS, **origin, seed=1, replicate=n) for n in range(TREES))
@@ -133,6 +136,7 @@ STEPS = {
 THREE = {"shift_age": [6, 4, 2.5], "within": {"S3": "S1"}}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("truth", "events", "options"),
     [

@@ -43,6 +43,7 @@ def test_the_maximum_and_its_intervals():
         assert best.log_likelihood + profile.fun == pytest.approx(1.9207, abs=1e-3)
 
 
+@pytest.mark.long
 def test_a_trait_without_signal_has_no_finite_transition():
     alternating = {label: number % 2 for number, label in enumerate(TREE.labels)}
     model = MODEL.replace(states=alternating)
@@ -65,6 +66,7 @@ def grid():
     return points, masses + sum(np.log(one[1] - one[0]) for one in logs)
 
 
+@pytest.mark.long
 def test_the_marginal_likelihood(grid):
     found = sb.marginal_likelihood(MODEL, seed=1)
     assert found.log_value == pytest.approx(logsumexp(grid[1]), abs=4 * found.error)
@@ -121,6 +123,7 @@ def run(*arguments):
     return done.stdout
 
 
+@pytest.mark.long
 def test_the_posterior_and_its_files(command, grid, tmp_path):
     printed, out = run(*command, *OPTIONS, "--seed", "1", "--draws", "600"), tmp_path / "out"
     result = json.loads((out / "result.json").read_text())
@@ -139,6 +142,7 @@ def test_the_posterior_and_its_files(command, grid, tmp_path):
         assert "does not show that the trait caused it" in text
 
 
+@pytest.mark.long
 def test_maximum_likelihood_from_the_command_line(command):
     options = ["--method", "ml", "--root", "1=0.2,0=0.8", "--condition", "none", "--json"]
     gone, *kept = TREE.labels

@@ -155,6 +155,7 @@ def test_states_that_cannot_arise():
         sb.StateModel(TREE, STATES, root=1, fixed={"q_1_0": 0})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("root", ["observed", "equilibrium"])
 @pytest.mark.parametrize("zeros", [[], [2, 3, 5]])
 def test_gradients_on_a_ladder(root, zeros, float64):
@@ -174,6 +175,7 @@ def test_gradients_on_a_ladder(root, zeros, float64):
     assert gradient == pytest.approx(expected, rel=1e-5, abs=1e-5)
 
 
+@pytest.mark.long
 def test_the_mean_score_is_zero(float64):
     rng, scores = np.random.default_rng(2), []
     rates = [0.5, 0.9], [0.2, 0.3], [[0, 0.3], [0.2, 0]]
@@ -186,6 +188,7 @@ def test_the_mean_score_is_zero(float64):
     assert np.all(abs(np.mean(scores, axis=0)) < 4 * errors)
 
 
+@pytest.mark.long
 def test_the_jax_likelihood_checks_itself(float64):
     model = sb.StateModel(TREE, STATES)
     transitions = [0.08, *np.geomspace(3, 30, 8), -0.1]

@@ -39,6 +39,7 @@ def two_halves():
     return sb.parse_tree(f"({','.join(halves)});")
 
 
+@pytest.mark.long
 @given(
     seed=st.integers(0, 10**6),
     speciation=rate,
@@ -82,6 +83,7 @@ def test_splits_at_the_present_and_no_speciation():
     assert unmapped(sb.parse_tree(SMALL), "observed", 9).log_likelihood(params) == -np.inf
 
 
+@pytest.mark.long
 def test_a_maximum_just_off_zero_speciation():
     tree = sb.simulate({"lambda_M": 0.25, "mu_M": 0.05}, crown_age=10, seed=2, replicate=11).tree
     model = unmapped(tree, "observed", 3)
@@ -108,6 +110,7 @@ def test_without_extinction_no_shift_can_hide():
     assert values[2] == values[1] < -80
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("point", [[0.4, 0, 0.7, 0], [0.4, 0.4, 0.7, 0.7], [0.3, 0.5, 0.2, 1.5]])
 def test_gradients_against_finite_differences(point, float64):
     model = unmapped(sb.parse_tree(SMALL), "any", 2.5)
@@ -207,6 +210,7 @@ def test_the_maximum_is_that_of_the_best_mode():
     assert all(lower < mode.params["lambda_S"] < upper for mode in modes)
 
 
+@pytest.mark.long
 def test_it_finds_the_dolphins(whales):
     likeliest = sb.maximize(unmapped(whales, "any", 14.3)).record["lineages"][0]
     assert (likeliest["size"], round(likeliest["probability"], 3)) == (35, 1)
