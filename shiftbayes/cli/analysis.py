@@ -13,7 +13,7 @@ import typer
 
 import shiftbayes as sb
 from shiftbayes.cli.question import Asked
-from shiftbayes.cli.startup import use_compile_cache
+from shiftbayes.cli.startup import release_memory, use_compile_cache
 from shiftbayes.cli.values import given, user_path
 from shiftbayes.report.folder import ResultFolder, json_text
 
@@ -114,6 +114,7 @@ def finish(folder: ResultFolder, results: "sb.Results", as_json: bool) -> None:
     unfinished = summary["method"] == "search" and not summary["converged"]
     if unfinished:
         results = amended(results, verdict=summary["verdict"] + how_to_go_on(folder))
+    release_memory()
     with folder.writing() as scratch:
         write_results(scratch, results)
     if not unfinished:

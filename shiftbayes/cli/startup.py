@@ -1,9 +1,11 @@
 """What shortens a command's start. Only the command line does this: it owns its process."""
 
 import atexit
+import ctypes
 import gc
 import logging
 import os
+import platform
 import sys
 import warnings
 from pathlib import Path
@@ -41,6 +43,12 @@ def hide_dask() -> None:
 def let_idle_threads_sleep() -> None:
     """OpenBLAS's would spin after each call, on the cores that JAX needs."""
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
+
+def release_memory() -> None:
+    """glibc keeps what the compiler's threads freed, and the figures would come on top of it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def collect_garbage_rarely() -> None:
