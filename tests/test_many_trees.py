@@ -250,7 +250,9 @@ def test_bad_input(trees, keywords, message):
 
 
 def test_one_unconverged_tree_fails_the_verdict():
-    with pytest.warns(sb.ConvergenceWarning, match=r"in 2 of 2 trees \(1, 2\).*effective size"):
+    with pytest.warns(
+        sb.ConvergenceWarning, match=r"in 2 of 2 trees \(1, 2\).*In tree 1: Not conv"
+    ):
         pooled = sb.over_trees(sb.sample, scaled()[:2], shifts=[SHIFT], max_draws=100, seed=1)
     assert not pooled.summary["converged"]
     assert set(pooled.trees["status"]) == {"not converged"}

@@ -14,7 +14,7 @@ from shiftbayes.cli.places import scan, search
 from shiftbayes.cli.report import report
 from shiftbayes.cli.shift_test import test
 from shiftbayes.cli.simulate import simulate
-from shiftbayes.cli.startup import collect_garbage_rarely, hide_dask, let_idle_threads_sleep
+from shiftbayes.cli.startup import collect_garbage_rarely, let_idle_threads_sleep
 
 BAD_INPUT = 2
 
@@ -54,7 +54,6 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels may hold any letter
     collect_garbage_rarely()
-    hide_dask()
     let_idle_threads_sleep()
     try:
         app(prog_name="shiftbayes")

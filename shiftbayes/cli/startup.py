@@ -6,7 +6,6 @@ import gc
 import logging
 import os
 import platform
-import sys
 import warnings
 from pathlib import Path
 
@@ -32,12 +31,6 @@ def use_compile_cache() -> None:
             jax.config.update("jax_compilation_cache_max_size", kept_programs.MOST_BYTES)
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it has a cache too
-
-
-def hide_dask() -> None:
-    """Where it is installed, xarray spends a third of a second loading it, to no use."""
-    if not any(word.startswith("--scheduler") for word in sys.argv):
-        sys.modules.update(dask=None, distributed=None)  # type: ignore[call-overload]
 
 
 def let_idle_threads_sleep() -> None:
