@@ -47,7 +47,7 @@ class Question:
         self.batched = analysis is sample  # whether a GPU takes many trees at once
         self._kind = StateModel if "states" in keywords else Model
         takers = [analysis, *[sample] * (analysis is test), *[self._kind] * (not self._finds)]
-        known = [name for taker in takers for name in _taken_by(taker, None)]
+        known = [name for taker in takers for name in _keywords_of(taker)]
         for name in set(keywords).difference(known):
             raise InputError(
                 f"{analysis.__name__} over trees takes no {name!r}. "
@@ -93,11 +93,9 @@ class Question:
         return [self._analysis.__name__, model, priors, repr(options)]
 
 
-def _taken_by(taker: Callable[..., Any], keywords: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Those of the `keywords` that it takes; for None, all that it takes."""
-    names = [name for name in inspect.signature(taker).parameters if name not in _NOT_PASSED_ON]
-    return (
-        dict.fromkeys(names)
-        if keywords is None
-        else {n: keywords[n] for n in names if n in keywords}
-    )
+def _keywords_of(taker: Callable[..., Any]) -> list[str]:
+    return [name for name in inspect.signature(taker).parameters if name not in _NOT_PASSED_ON]
+
+
+def _taken_by(taker: Callable[..., Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: keywords[name] for name in _keywords_of(taker) if name in keywords}
