@@ -14,7 +14,7 @@ from shiftbayes.results.results import Results
 MOST_PANELS, MOST_TREES = 12, 500
 _OTHERS = {
     "log_bayes_factor": "log Bayes factor",
-    "shift_count": "mean number of shifts",
+    "shift_count": "number of shifts",
     "lambda_M": "lambda_M",
     "mu_M": "mu_M",
 }
